@@ -1,6 +1,5 @@
 //! Bounds work that can block for ever, as any read of a dead network mount can.
 
-use std::any::Any;
 use std::io::Read;
 use std::panic::{AssertUnwindSafe, catch_unwind};
 use std::process::{Command, Stdio};
@@ -11,22 +10,10 @@ use std::time::Duration;
 
 const CRASHED: &str = "looking crashed, which is a bug in gpuwhy";
 
-/// Threads and channels are large, and would be compiled again for each kind of work and of result.
-type Work = Box<dyn FnOnce() -> Box<dyn Any + Send> + Send>;
-type Done = Result<Box<dyn Any + Send>, String>;
-
-fn boxed<T: Send + 'static>(work: impl FnOnce() -> T + Send + 'static) -> Work {
-    Box::new(move || Box::new(work()))
-}
-
-fn unboxed<T: 'static>(done: Done) -> Result<T, String> {
-    done?.downcast().map(|result| *result).map_err(|_| CRASHED.into())
-}
-
 /// A read in the kernel cannot be cancelled, so work that overruns is left behind on its thread. Where no thread can be
 /// had, as at the limit on processes, the work is done without a deadline.
 pub fn within<T: Send + 'static>(limit: Duration, work: impl FnOnce() -> T + Send + 'static) -> Result<T, String> {
-    unboxed(hand_off(limit, boxed(work)).unwrap_or_else(do_here))
+    hand_off(limit, work).unwrap_or_else(|work| catch_unwind(AssertUnwindSafe(work)).map_err(|_| CRASHED.into()))
 }
 
 /// The same for callers that must never wait: `None` if there is no thread for it.
@@ -34,19 +21,19 @@ pub fn on_thread<T: Send + 'static>(
     limit: Duration,
     work: impl FnOnce() -> T + Send + 'static,
 ) -> Option<Result<T, String>> {
-    hand_off(limit, boxed(work)).ok().map(unboxed)
-}
-
-fn do_here(work: Work) -> Done {
-    catch_unwind(AssertUnwindSafe(work)).map_err(|_| CRASHED.into())
+    hand_off(limit, work).ok()
 }
 
 /// Gives the work back if there is no thread for it.
-fn hand_off(limit: Duration, work: Work) -> Result<Done, Work> {
+fn hand_off<T, W>(limit: Duration, work: W) -> Result<Result<T, String>, W>
+where
+    T: Send + 'static,
+    W: FnOnce() -> T + Send + 'static,
+{
     if limit.is_zero() {
         return Ok(Err("there was no time left to look".into()));
     }
-    let ((give, take), (sender, receiver)) = (mpsc::sync_channel::<Work>(1), mpsc::sync_channel(1));
+    let ((give, take), (sender, receiver)) = (mpsc::sync_channel::<W>(1), mpsc::sync_channel(1));
     if thread::Builder::new().spawn(move || drop(take.recv().map(|work| sender.send(work())))).is_err() {
         return Err(work);
     }

@@ -4,10 +4,10 @@ use std::fs::{self, Metadata};
 use std::io::{ErrorKind, Read, Seek, SeekFrom};
 use std::os::unix::fs::MetadataExt;
 
+use gpuwhy_model::Text;
 use gpuwhy_model::facts::{
     CodeDirectory, FileFacts, FileKind, Fingerprint, FstabLine, Listing, Presence, ProgramsNamed, RealPath, TextOf, Who,
 };
-use gpuwhy_model::{Order, Text};
 
 use crate::deadline::within;
 use crate::{Answer, DEADLINE, Host, Side, proc};
@@ -45,7 +45,7 @@ fn listing(side: &Side, question: &Listing) -> Answer<Listing> {
         Ok(entries) => {
             let mut paths: Vec<Text> =
                 entries.flatten().take(512).map(|entry| directory.join(entry.file_name())).collect();
-            paths.order();
+            paths.sort();
             Ok(paths)
         }
         Err(error) if matches!(error.kind(), ErrorKind::NotFound | ErrorKind::NotADirectory) => Ok(Vec::new()),

@@ -4,8 +4,8 @@ mod fatbin;
 mod packages;
 mod sites;
 
+use gpuwhy_model::Text;
 use gpuwhy_model::facts::{CudaFiles, CudaInstalled, FrameworkFacts};
-use gpuwhy_model::{Order, Text};
 
 use crate::{Answer, Host, Side};
 
@@ -41,7 +41,7 @@ fn cuda(side: &Side, _: &CudaInstalled) -> Answer<CudaInstalled> {
         .map(|directory| side.real(&directory.join("libcuda.so.1")))
         .filter(|file| side.root.is_file(file))
         .collect();
-    compatibility.order();
+    compatibility.sort();
     compatibility.dedup();
     Ok(CudaFiles { runtimes, compatibility })
 }

@@ -6,8 +6,8 @@ use std::os::unix::fs::{MetadataExt, OpenOptionsExt};
 use std::path::Path;
 use std::time::{SystemTime, UNIX_EPOCH};
 
+use gpuwhy_model::Text;
 use gpuwhy_model::facts::{Family, Hold, Shm, ShmCensus, ShmFacts};
-use gpuwhy_model::{Order, Text};
 
 use crate::{Answer, Host, Side, proc, sys};
 
@@ -152,7 +152,7 @@ pub fn census(side: &Side, question: &ShmCensus) -> Answer<ShmCensus> {
         (family.bytes as f64 / space.bytes.max(1) as f64).max(family.files as f64 / space.inodes.max(1) as f64)
     };
     let mut families: Vec<Family> = families.into_values().collect();
-    families.order_by(|a, b| share(b).total_cmp(&share(a)));
+    families.sort_by(|a, b| share(b).total_cmp(&share(a)));
     families.truncate(MOST_FAMILIES);
     Ok(Shm { space, families, singled_out })
 }

@@ -4,8 +4,8 @@ use std::collections::{HashSet, VecDeque};
 use std::fs;
 
 use gpuwhy_loader::elf::Elf;
+use gpuwhy_model::Text;
 use gpuwhy_model::facts::{StrayCopies, Strays};
-use gpuwhy_model::{Order, Text};
 
 use crate::loading::stub_sign;
 use crate::{Answer, Side, owner};
@@ -50,7 +50,7 @@ pub fn find(side: &Side, question: &StrayCopies) -> Answer<StrayCopies> {
             let entries =
                 seen.insert(directory.clone()).then(|| fs::read_dir(side.root.reach(&directory).ok()?).ok()).flatten();
             let mut entries: Vec<fs::DirEntry> = entries.into_iter().flatten().flatten().take(20_000).collect();
-            entries.order_by_key(fs::DirEntry::file_name);
+            entries.sort_by_key(fs::DirEntry::file_name);
             for entry in entries {
                 let path = directory.join(entry.file_name());
                 let (found, is_dir) = (path.name(), entry.file_type().is_ok_and(|kind| kind.is_dir()));

@@ -1,6 +1,6 @@
 //! `/etc/ld.so.cache`, in the format of glibc 2.2 and later, alone or after the older one.
 
-use gpuwhy_model::{Order, Text};
+use gpuwhy_model::Text;
 use object::elf::{EM_AARCH64, EM_X86_64};
 
 use crate::cpu::Cpu;
@@ -56,7 +56,7 @@ impl Cache {
             Some((rank, Text::from_bytes(self.string(field(8)?)?)))
         };
         let mut found: Vec<(usize, Text)> = (0..count).filter_map(entry).collect();
-        found.order_by_key(|(rank, _)| *rank);
+        found.sort_by_key(|(rank, _)| *rank);
         found.into_iter().map(|(_, path)| path).collect()
     }
 

@@ -7,7 +7,7 @@ use std::os::unix::fs::OpenOptionsExt;
 use std::path::{Component, Path, PathBuf};
 use std::sync::{Arc, OnceLock};
 
-use gpuwhy_model::{Order, Text};
+use gpuwhy_model::Text;
 
 /// The kernel gives up after as many links.
 const MOST_LINKS: usize = 40;
@@ -119,7 +119,7 @@ impl Root {
     pub fn list(&self, dir: impl AsRef<Path>) -> Vec<Text> {
         let entries = self.reach(&dir).and_then(fs::read_dir).into_iter().flatten().flatten();
         let mut paths: Vec<Text> = entries.map(|entry| Text::new(dir.as_ref().join(entry.file_name()))).collect();
-        paths.order();
+        paths.sort();
         paths
     }
 

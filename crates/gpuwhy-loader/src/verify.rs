@@ -3,8 +3,8 @@
 use std::collections::HashMap;
 use std::rc::Rc;
 
+use gpuwhy_model::Text;
 use gpuwhy_model::facts::{Candidate, Lack, Problem, Reason};
-use gpuwhy_model::{Order, Text};
 
 use crate::elf::{Elf, gnu_hash};
 use crate::link_map::LinkMap;
@@ -198,7 +198,7 @@ impl Check<'_> {
                 },
             ));
         }
-        found.order_by_key(|(name, problem)| {
+        found.sort_by_key(|(name, problem)| {
             (problem.better.is_empty(), !problem.stops_load(), problem.needed_by, name.clone())
         });
         found.into_iter().map(|(_, problem)| problem).collect()

@@ -3,7 +3,7 @@
 use std::collections::VecDeque;
 
 use gpuwhy_knowledge::{WORDINGS, may_fit};
-use gpuwhy_model::{Line, Order, Output, Role, Symptom};
+use gpuwhy_model::{Line, Output, Role, Symptom};
 
 use crate::clean::{Cleaned, clean, is_soft, is_tidy, time_in, without_colours};
 use crate::lines::LineBuffer;
@@ -83,7 +83,7 @@ impl Scanner {
         let line =
             |(number, text): (u64, String)| Line { source: reader.source.clone(), number, text: excerpt(&text, 0) };
         let mut symptoms = reader.tally.finish();
-        symptoms.order_by_key(|symptom| symptom.line.number);
+        symptoms.sort_by_key(|symptom| symptom.line.number);
         (Output { tail: reader.tail.into_iter().map(line).collect(), symptoms }, reader.trace)
     }
 }
@@ -106,7 +106,7 @@ impl Reader {
             return self.read_closely(raw);
         }
 
-        hits.order();
+        hits.sort();
         let (mut counted, mut read_to) = (0, 0);
         for (at, index) in hits {
             if at < read_to {

@@ -5,7 +5,7 @@ mod syntax;
 
 use std::collections::{HashMap, VecDeque};
 
-use gpuwhy_model::{End, Failure, Level, Order, Process, Run, Text, push_keeping_ends};
+use gpuwhy_model::{End, Failure, Level, Process, Run, Text, push_keeping_ends};
 use syntax::{Body, Entry};
 
 use crate::clean::{Cleaned, clean};
@@ -148,7 +148,7 @@ impl Trace {
 
     pub fn finish(mut self) -> Option<Run> {
         let mut rest: Vec<Live> = self.live.into_values().filter(|live| is_eventful(&live.process)).collect();
-        rest.order_by_key(|live| live.process.id);
+        rest.sort_by_key(|live| live.process.id);
         rest.into_iter().for_each(|live| drop(push_keeping_ends(&mut self.ended, live, MOST_KEPT)));
         let mut processes: Vec<Process> = self.ended.into_iter().map(|live| live.process).collect();
         // Files are read one after another, which says nothing of what followed what.

@@ -2,7 +2,7 @@
 
 use std::collections::BTreeMap;
 
-use gpuwhy_model::{Line, Order, Output, Symptom, push_keeping_ends};
+use gpuwhy_model::{Line, Output, Symptom, push_keeping_ends};
 
 /// Distinct symptoms kept of each kind.
 const MOST_OF_A_KIND: usize = 48;
@@ -36,7 +36,7 @@ impl Tally {
 
     pub fn finish(self) -> Vec<Symptom> {
         let mut symptoms: Vec<(u64, Symptom)> = self.symptoms.into_values().flatten().collect();
-        symptoms.order_by_key(|(order, _)| *order);
+        symptoms.sort_by_key(|(order, _)| *order);
         symptoms.into_iter().map(|(_, symptom)| symptom).collect()
     }
 }

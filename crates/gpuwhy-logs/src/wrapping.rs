@@ -3,8 +3,6 @@
 use std::borrow::Cow;
 use std::ops::RangeInclusive;
 
-use gpuwhy_model::Order;
-
 use crate::clean::Cleaned;
 use crate::matcher::{Match, matches};
 
@@ -59,7 +57,7 @@ fn in_paragraph(lines: &[Numbered<Cleaned>]) -> Vec<(u64, Cleaned, Match)> {
             }
         }
     }
-    found.order_by_key(|(number, ..)| *number);
+    found.sort_by_key(|(number, ..)| *number);
     found
 }
 

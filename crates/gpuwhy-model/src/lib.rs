@@ -13,7 +13,6 @@ mod fleet;
 pub mod hostlist;
 mod job;
 mod mask;
-mod order;
 mod report;
 mod run;
 #[cfg(test)]
@@ -21,6 +20,7 @@ mod schemas;
 mod symptom;
 mod text;
 mod variables;
+mod verdict;
 mod witness;
 
 pub use change::*;
@@ -30,10 +30,10 @@ pub use experiment::*;
 pub use fleet::*;
 pub use job::*;
 pub use mask::Masker;
-pub use order::Order;
 pub use report::*;
 pub use run::*;
 pub use symptom::*;
 pub use text::*;
 pub use variables::*;
+pub use verdict::Situation;
 pub use witness::*;

@@ -12,6 +12,15 @@ pub struct Report {
     pub verdict: Verdict,
     /// The verdict in one sentence.
     pub summary: String,
+    /// How the job ended. The reports of `run`, `explain` and `inspect` have it.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub outcome: Option<JobOutcome>,
+    /// The real error, with or without a cause.
+    #[serde(default)]
+    pub error: Option<RealError>,
+    /// How many runs the output holds. The last is diagnosed.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub attempts: Option<u32>,
     /// What explains this failure, best first; three at most.
     pub causes: Vec<Finding>,
     /// What is wrong but explains no failure that was seen.
@@ -38,6 +47,68 @@ pub struct Report {
     /// The load that the first finding is about, if it is about one.
     #[serde(default, skip_serializing_if = "Option::is_none")]
     pub load: Option<Load>,
+    /// With `--verbose`: all that the rules proposed, and what became of it.
+    #[serde(default, skip_serializing_if = "Vec::is_empty")]
+    pub hypotheses: Vec<Assessment>,
+}
+
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]
+#[cfg_attr(test, derive(schemars::JsonSchema))]
+#[serde(rename_all = "kebab-case")]
+pub enum JobOutcome {
+    Succeeded,
+    Failed,
+    /// A person or a script ended it.
+    Cancelled,
+    Running,
+    /// Nothing says how it ended.
+    #[default]
+    Unknown,
+}
+
+/// The error that ended a job, as it was printed.
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+#[cfg_attr(test, derive(schemars::JsonSchema))]
+pub struct RealError {
+    /// At most six lines.
+    pub text: String,
+    /// A file's name, or `stdout`, `stderr` or `output`; `trace` where the job printed nothing.
+    pub source: String,
+    /// Of its first line; 0 where it is not a line.
+    pub number: u64,
+    pub rank: Option<u32>,
+}
+
+/// One hypothesis of a rule, and how the engine weighed it.
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+#[cfg_attr(test, derive(schemars::JsonSchema))]
+pub struct Assessment {
+    pub id: String,
+    pub headline: String,
+    pub attribution: Attribution,
+    /// Why it has that attribution.
+    pub reason: String,
+    /// Null where it cannot be the cause.
+    pub confidence: Option<Confidence>,
+}
+
+/// How a hypothesis relates to the way that the job ended. The closest comes first.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Serialize, Deserialize)]
+#[cfg_attr(test, derive(schemars::JsonSchema))]
+#[serde(rename_all = "kebab-case")]
+pub enum Attribution {
+    /// It is the error that ended the job.
+    Ending,
+    /// The ending follows from it.
+    LedTo,
+    /// The job went on, but not as it should have.
+    Degraded,
+    /// The evidence does not show whether the job got over it.
+    Unclear,
+    /// It follows from the ending.
+    Echo,
+    Survived,
+    Unrelated,
 }
 
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]

@@ -4,8 +4,7 @@ mod profile;
 mod tally;
 
 use gpuwhy_model::{
-    Comparison, Difference, Evidence, Finding, Order, Report, SCHEMA, Unchecked, Verdict, counted, is_path_list,
-    suspicion,
+    Comparison, Difference, Evidence, Finding, Report, SCHEMA, Unchecked, Verdict, counted, is_path_list, suspicion,
 };
 pub(crate) use profile::Profile;
 pub use tally::Tally;
@@ -74,7 +73,7 @@ pub fn diff(good: &Evidence, bad: &Evidence) -> Comparison {
             false => differences.push(difference),
         }
     }
-    differences.order_by_key(weight);
+    differences.sort_by_key(weight);
 
     let is_new =
         |found: &Finding| before.hazards.iter().all(|old| (&old.id, &old.subject) != (&found.id, &found.subject));

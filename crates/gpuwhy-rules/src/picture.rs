@@ -3,7 +3,7 @@
 use std::panic::{AssertUnwindSafe, catch_unwind};
 
 use gpuwhy_model::facts::Who;
-use gpuwhy_model::{Layer, Order, Text};
+use gpuwhy_model::{Layer, Text};
 
 use crate::SECTIONS;
 use crate::case::Case;
@@ -20,7 +20,7 @@ pub fn of(case: &Case) -> Vec<Layer> {
     }
     // From the hardware upwards, as far as the names say.
     let order = ["machine", "job", "GPUs", "driver", "CUDA", "ROCm", "OpenCL", "Vulkan", "EGL", "RDMA", "MPI"];
-    layers.order_by_key(|layer| order.iter().position(|name| *name == layer.name).unwrap_or(order.len()));
+    layers.sort_by_key(|layer| order.iter().position(|name| *name == layer.name).unwrap_or(order.len()));
     layers
 }
 

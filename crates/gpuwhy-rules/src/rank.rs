@@ -2,9 +2,7 @@
 
 use std::cmp::Reverse;
 
-use gpuwhy_model::{
-    Confidence, Finding, Level, Note, Order, Role, RuledOut, Statement, Symptom, Text, is_library_name,
-};
+use gpuwhy_model::{Confidence, Finding, Level, Note, Role, RuledOut, Statement, Symptom, Text, is_library_name};
 
 use crate::Cause;
 use crate::case::Case;
@@ -38,7 +36,7 @@ pub fn rank<'a>(case: &Case<'a>, all: Vec<Leads<'a>>) -> Ranked {
         ranked.own_bug.extend(found.own_bug);
     }
     drop_beaten(&mut entries, case.evidence.survey.is_some());
-    entries.order_by_key(|(_, lead)| order(case, lead));
+    entries.sort_by_key(|(_, lead)| order(case, lead));
 
     let mut seen = Vec::new();
     for (_, lead) in entries {

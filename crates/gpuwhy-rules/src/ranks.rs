@@ -1,6 +1,6 @@
 //! Among many ranks, the one that failed first and those that only failed because it did.
 
-use gpuwhy_model::{Order, Role, Statement, Symptom, counted};
+use gpuwhy_model::{Role, Statement, Symptom, counted};
 
 use crate::case::Case;
 
@@ -18,7 +18,7 @@ pub fn first_and_victims(case: &Case, grounds: &[Statement]) -> Option<Statement
     let speakers = |wanted: &dyn Fn(&Symptom) -> bool| {
         let mut all: Vec<&String> =
             symptoms.iter().filter(|symptom| wanted(symptom)).flat_map(|s| &s.speakers).filter(is_alike).collect();
-        all.order();
+        all.sort();
         all.dedup();
         all
     };

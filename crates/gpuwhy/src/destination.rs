@@ -194,8 +194,7 @@ impl Destination {
     }
 
     fn json(&self, value: &impl Serialize, pretty: bool) -> Result<String> {
-        let compact = serde_json::to_string(value)?;
-        let text = if pretty { indented(&compact)? } else { compact } + "\n";
+        let text = if pretty { serde_json::to_string_pretty(value)? } else { serde_json::to_string(value)? } + "\n";
         Ok(self.anonymizer.as_ref().map_or(text.clone(), |anonymizer| anonymizer.borrow().json(&text)))
     }
 
@@ -208,11 +207,4 @@ impl Destination {
         let written = self.replaces.as_ref().map_or_else(|| (&self.file).write_all(text.as_bytes()), replace);
         written.with_context(|| format!("cannot write {}", self.name))
     }
-}
-
-/// A second serializer for all the evidence would add a third of a megabyte to the binary.
-fn indented(compact: &str) -> Result<String> {
-    let mut writer = serde_json::Serializer::pretty(Vec::new());
-    serde_transcode::transcode(&mut serde_json::Deserializer::from_str(compact), &mut writer)?;
-    Ok(String::from_utf8(writer.into_inner())?)
 }

@@ -11,7 +11,7 @@ use std::panic::{AssertUnwindSafe, catch_unwind};
 use anyhow::{Context, Result};
 use gpuwhy_host::{ProcWitness, describe_machine, find_program};
 use gpuwhy_logs::Scanner;
-use gpuwhy_model::{Errno, Evidence, Failure, Level, Masker, Order, Output, Process, Run, Text, Unchecked, View};
+use gpuwhy_model::{Errno, Evidence, Failure, Level, Masker, Output, Process, Run, Text, Unchecked, View};
 use gpuwhy_trace::{Captured, Inherited, Job, Observed, Tracer};
 use listener::Listener;
 pub use listener::matches;
@@ -149,7 +149,7 @@ fn side_logs(run: &Run) -> Vec<Output> {
         .iter()
         .filter(|process| run.failed_up_to_the_top(process, false) && run.ended_soon_after(process));
     let mut files: Vec<&Text> = last_to_fail.filter_map(|process| process.error_log.as_ref()).collect();
-    files.order();
+    files.sort();
     files.dedup();
     let scan = |file: &Text| {
         let mut scanner = Scanner::new(file.name());

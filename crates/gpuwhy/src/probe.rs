@@ -8,7 +8,7 @@ use std::time::Duration;
 use anyhow::{Context, Result};
 use gpuwhy_host::Host;
 use gpuwhy_model::facts::{Api, Fact, Facts, LoadOf, Who};
-use gpuwhy_model::{Confidence, End, Evidence, Layer, Level, Order, Report, Statement, Text, Unchecked, Verdict};
+use gpuwhy_model::{Confidence, End, Evidence, Layer, Level, Report, Statement, Text, Unchecked, Verdict};
 use gpuwhy_remedy::{Budget, Halt, Lab, Outcome, Runner, Setup, Stdin};
 use gpuwhy_trace::Inherited;
 
@@ -118,7 +118,7 @@ fn take_in(report: &mut Report, name: &str, outcome: Outcome) -> String {
     }
     found.causes.retain(|cause| report.causes.iter().all(|known| known.id != cause.id));
     report.causes.extend(found.causes);
-    report.causes.order_by_key(|cause| std::cmp::Reverse(cause.confidence));
+    report.causes.sort_by_key(|cause| std::cmp::Reverse(cause.confidence));
     let is_sure = report.causes.first().is_some_and(|cause| cause.confidence > Confidence::Possible);
     report.causes.retain(|cause| !is_sure || cause.confidence > Confidence::Possible);
     report.causes.truncate(3);

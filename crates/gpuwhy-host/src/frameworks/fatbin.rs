@@ -5,8 +5,8 @@
 use std::ops::Range;
 
 use gpuwhy_loader::elf::Source;
+use gpuwhy_model::Text;
 use gpuwhy_model::facts::{Binary, DeviceCode};
-use gpuwhy_model::{Order, Text};
 use object::LittleEndian as Le;
 use object::elf::{FileHeader64, SectionHeader64};
 
@@ -30,8 +30,8 @@ pub fn targets(side: &Side, question: &DeviceCode) -> Answer<DeviceCode> {
                 _ => {}
             }
         }
-        binary.sm.order();
-        binary.ptx.order();
+        binary.sm.sort();
+        binary.ptx.sort();
         (binary.sm.len() + binary.ptx.len() + binary.gfx.len() > 0).then_some(binary)
     };
     Ok(question.files.iter().filter_map(read).collect())

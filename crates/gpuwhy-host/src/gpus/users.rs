@@ -3,8 +3,8 @@
 use std::fs;
 use std::os::unix::fs::MetadataExt;
 
+use gpuwhy_model::Text;
 use gpuwhy_model::facts::{GpuProcess, GpuProcesses, GpuUsers};
-use gpuwhy_model::{Order, Text};
 
 use super::nodes::is_gpu_node;
 use super::setting;
@@ -39,7 +39,7 @@ fn held(side: &Side, process: &Text) -> Vec<Text> {
         (same_gpu || (theirs.dev(), theirs.ino()) == (ours.dev(), ours.ino())).then_some(path)
     };
     let mut nodes: Vec<Text> = side.root.list(process.join("fd")).into_iter().filter_map(node).collect();
-    nodes.order();
+    nodes.sort();
     nodes.dedup();
     nodes
 }

@@ -4,8 +4,8 @@ use std::fs;
 use std::io::ErrorKind;
 use std::net::Ipv6Addr;
 
+use gpuwhy_model::Text;
 use gpuwhy_model::facts::{Gid, Gids, Rdma, RdmaDevice, RdmaKernel, RdmaPort};
-use gpuwhy_model::{Order, Text};
 
 use crate::{Answer, Side};
 
@@ -94,7 +94,7 @@ pub fn gids(side: &Side, question: &Gids) -> Answer<Gids> {
             .then(|| Gid { index, address, is_v1: kind().is_some_and(|kind| kind.ends_with("v1")) })
     };
     let mut gids = Vec::from_iter(entries.iter().take(1024).filter_map(gid));
-    gids.order_by_key(|gid| gid.index);
+    gids.sort_by_key(|gid| gid.index);
     Ok(gids)
 }
 

@@ -5,8 +5,8 @@ use std::fs::{File, Metadata};
 use std::io::ErrorKind;
 use std::os::unix::fs::OpenOptionsExt;
 
+use gpuwhy_model::Text;
 use gpuwhy_model::facts::{Damage, DamageIn, LastRead, Lock, LockAt};
-use gpuwhy_model::{Order, Text};
 
 use super::formats::Format;
 use super::walk::{accessed, is_in_run, may_be_in_run, modified, walk};
@@ -32,7 +32,7 @@ pub fn below(side: &Side, question: &DamageIn) -> Answer<DamageIn> {
         }
         !is_unfinished && !NOT_COMPILED.contains(&&*name)
     })?;
-    found.order_by_key(|damage| Reverse((damage.read, damage.modified)));
+    found.sort_by_key(|damage| Reverse((damage.read, damage.modified)));
     found.truncate(MOST_DAMAGED);
     Ok(found)
 }

@@ -3,7 +3,7 @@
 use std::collections::HashSet;
 
 use gpuwhy_model::facts::{Contender, Contest, HeaderSearch, Headers, Origin, SearchDirectory};
-use gpuwhy_model::{Order, Text, Tool};
+use gpuwhy_model::{Text, Tool};
 
 use super::declarations::{declared, included};
 use super::{Invocation, is_driver, order};
@@ -58,7 +58,7 @@ pub fn headers(side: &Side, question: &HeaderSearch) -> Answer<HeaderSearch> {
             found.headers.push(contest);
         }
     }
-    found.declared.order();
+    found.declared.sort();
     found.declared.dedup();
     Ok(Headers { order, ..found })
 }

@@ -2,7 +2,7 @@
 
 use gpuwhy_loader::elf::Elf;
 use gpuwhy_model::facts::{Contender, Contest, LinkSearch, Links, Origin, SearchDirectory};
-use gpuwhy_model::{Order, Text, is_library_name};
+use gpuwhy_model::{Text, is_library_name};
 use object::read::ReadCache;
 use object::read::archive::ArchiveFile;
 
@@ -41,7 +41,7 @@ pub fn links(side: &Side, question: &LinkSearch) -> Answer<LinkSearch> {
             found.push((Contest { name: option, copies }, defines));
         }
     }
-    found.order_by_key(|(_, defines)| !defines);
+    found.sort_by_key(|(_, defines)| !defines);
     Ok(Links { driver: driver.who, order, libraries: found.into_iter().map(|(contest, _)| contest).collect() })
 }
 

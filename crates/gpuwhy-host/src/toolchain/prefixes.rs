@@ -4,7 +4,7 @@ use std::collections::{HashSet, VecDeque};
 use std::fs;
 use std::os::unix::fs::MetadataExt;
 
-use gpuwhy_model::{Order, Text};
+use gpuwhy_model::Text;
 
 use crate::Side;
 use crate::owner::prefix_of;
@@ -31,7 +31,7 @@ pub fn all(side: &Side) -> Vec<Text> {
     let parents: HashSet<Text> =
         named.iter().filter(is_installation).map(Text::dir).filter(|dir| *dir != "/").collect();
     let mut beside: Vec<Text> = parents.iter().flat_map(|parent| below(side, parent)).collect();
-    beside.order();
+    beside.sort();
     let pythons = named.iter().chain(&home).flat_map(|prefix| below(side, &prefix.join("lib")));
     let pythons = pythons.filter(|dir| dir.name().starts_with("python"));
     let wheels: Vec<Text> = pythons.flat_map(|python| below(side, &python.join("site-packages/nvidia"))).collect();
@@ -56,7 +56,7 @@ pub fn below(side: &Side, directory: &Text) -> Vec<Text> {
         let owner = |path: &Text| side.root.metadata(path).map(|found| found.uid());
         paths.retain(|path| owner(path).is_ok_and(|uid| uid == 0 || uid == side.context.uid));
     }
-    paths.order();
+    paths.sort();
     paths
 }
 

@@ -3,7 +3,7 @@
 use std::os::unix::fs::MetadataExt;
 
 use gpuwhy_model::facts::{BuildTool, BuildTools, ToolFamily};
-use gpuwhy_model::{Order, Process, Text};
+use gpuwhy_model::{Process, Text};
 
 use super::{Invocation, prefixes, versions, words};
 use crate::{Answer, Side};
@@ -46,7 +46,7 @@ pub fn tools(side: &Side, question: &BuildTools) -> Answer<BuildTools> {
             found.push((real, tool));
         }
     }
-    found.order_by_key(|(_, tool)| !tool.ran);
+    found.sort_by_key(|(_, tool)| !tool.ran);
     Ok(found.into_iter().map(|(real, tool)| versions::describe(side, question, &real, tool)).collect())
 }
 

@@ -2,9 +2,7 @@
 
 use std::collections::BTreeSet;
 
-use gpuwhy_model::{
-    Change, Context, Difference, Masker, Order, Text, Unchecked, is_path_list, is_per_session, suspicion,
-};
+use gpuwhy_model::{Change, Context, Difference, Masker, Text, Unchecked, is_path_list, is_per_session, suspicion};
 
 pub struct Gap {
     /// Most suspect first.
@@ -67,7 +65,7 @@ impl Gap {
             let difference = Difference::new("limit", &is.name, show(was.soft), show(is.soft));
             found.extend((reachable != is.soft).then(|| (Part::Limit(is.name.clone(), reachable), difference)));
         }
-        found.order_by_key(|(part, difference)| match part {
+        found.sort_by_key(|(part, difference)| match part {
             Part::Limit(..) => suspicion("PATH"),
             _ => suspicion(&difference.name),
         });

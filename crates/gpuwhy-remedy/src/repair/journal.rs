@@ -8,7 +8,7 @@ use std::time::{Duration, SystemTime};
 use std::{env, io};
 
 use anyhow::{Context, Result, anyhow, bail};
-use gpuwhy_model::{Order, Text, Unchecked};
+use gpuwhy_model::{Text, Unchecked};
 use serde::{Deserialize, Serialize};
 
 use super::plan::Plan;
@@ -130,7 +130,7 @@ impl Journal {
         let entries = self.places.iter().flat_map(fs::read_dir).flatten().flatten();
         let mut all: Vec<_> =
             entries.filter_map(|entry| Some((entry.file_name().to_str()?.parse().ok()?, entry.path()))).collect();
-        all.order();
+        all.sort();
         all
     }
 

@@ -8,7 +8,7 @@ use std::time::Duration;
 use crate::sys;
 use anyhow::{Context, Result};
 use gpuwhy_host::{Abandoned, abandoned_system_v, is_held_elsewhere, maker_of_generated};
-use gpuwhy_model::{Order, Text};
+use gpuwhy_model::Text;
 
 use super::kept;
 use super::step::{in_transit, rename_to_free};
@@ -46,7 +46,7 @@ impl Orphans {
             (may && orphan.is_still_at(&orphan.path)).then_some(orphan)
         };
         let mut found: Vec<Orphan> = fs::read_dir("/dev/shm")?.flatten().filter_map(orphan).collect();
-        found.order_by(|a, b| a.path.cmp(&b.path));
+        found.sort_by(|a, b| a.path.cmp(&b.path));
         Ok(found)
     }
 

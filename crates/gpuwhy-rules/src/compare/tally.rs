@@ -3,8 +3,8 @@
 use std::collections::{BTreeMap, BTreeSet};
 
 use gpuwhy_model::{
-    Difference, Evidence, Finding, Fleet, NodeFailure, NodeState, Order, Outlier, Report, SCHEMA, Unchecked, Verdict,
-    counted, hostlist,
+    Difference, Evidence, Finding, Fleet, NodeFailure, NodeState, Outlier, Report, SCHEMA, Unchecked, Verdict, counted,
+    hostlist,
 };
 
 use super::{Profile, explained, weight};
@@ -77,7 +77,7 @@ impl Tally {
             let mut groups: Vec<(Option<&String>, &Nodes)> =
                 values.iter().map(|(value, nodes)| (Some(value), nodes)).collect();
             groups.extend((!without.is_empty()).then_some((None, &without)));
-            groups.order_by_key(|(_, nodes)| (std::cmp::Reverse(nodes.len()), nodes[0]));
+            groups.sort_by_key(|(_, nodes)| (std::cmp::Reverse(nodes.len()), nodes[0]));
             let Some(((usual, most), others)) = groups.split_first() else { continue };
             // Where no two agree, nothing is usual.
             for (value, nodes) in others.iter().filter(|_| most.len() > 1 || self.names.len() == 2) {
@@ -85,7 +85,7 @@ impl Tally {
                 found.push((nodes.len(), Outlier { difference, nodes: self.fold(nodes) }));
             }
         }
-        found.order_by_key(|(count, outlier)| (weight(&outlier.difference), *count));
+        found.sort_by_key(|(count, outlier)| (weight(&outlier.difference), *count));
         found.into_iter().map(|(_, outlier)| outlier).collect()
     }
 
@@ -93,7 +93,7 @@ impl Tally {
         let with_nodes =
             |(finding, nodes): &(Finding, Nodes)| Finding { nodes: Some(self.fold(nodes)), ..finding.clone() };
         let mut hazards: Vec<Finding> = self.hazards.values().map(with_nodes).collect();
-        hazards.order_by_key(|hazard| std::cmp::Reverse(hazard.severity));
+        hazards.sort_by_key(|hazard| std::cmp::Reverse(hazard.severity));
         let (outliers, lost) = (
             self.outliers(),
             Vec::from_iter(self.failures.values().flat_map(|(_, names)| names.iter().map(String::as_str))),

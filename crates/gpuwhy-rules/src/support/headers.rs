@@ -2,7 +2,7 @@
 
 use gpuwhy_knowledge::{kind, release_of};
 use gpuwhy_model::facts::{HeaderSearch, Headers, Who};
-use gpuwhy_model::{Order, Process, Symptom, Text, Tool};
+use gpuwhy_model::{Process, Symptom, Text, Tool};
 
 use crate::case::Case;
 use crate::lead::Lead;
@@ -44,7 +44,7 @@ pub fn unknown_names<'a>(case: &Case<'a>) -> Vec<Unknown<'a>> {
 pub fn search<'a>(case: &Case<'a>, unknown: &Unknown) -> Option<(Who, &'a Headers)> {
     let names: Vec<String> = unknown_names(case).into_iter().map(|unknown| unknown.name).collect();
     let mut include: Vec<String> = names.iter().filter_map(|name| Some(release_of(name)?.header.into())).collect();
-    include.order();
+    include.sort();
     include.dedup();
 
     // configure and `make -j` leave many failed compilers. The right one read the file that the error is in.

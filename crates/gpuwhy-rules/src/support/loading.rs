@@ -5,7 +5,7 @@
 
 use gpuwhy_knowledge::{Kind, kind};
 use gpuwhy_model::facts::{Api, Driver, Lack, Load, LoadOf, Object, Problem, RegisteredDrivers, Who};
-use gpuwhy_model::{End, Level, Order, Process, Statement, Symptom, Text, Tool, is_library_name};
+use gpuwhy_model::{End, Level, Process, Statement, Symptom, Text, Tool, is_library_name};
 
 mod survey;
 
@@ -70,7 +70,7 @@ pub fn suspects<'a>(case: &Case<'a>) -> Vec<&'a Process> {
                 || ((unloaded(p).next().is_some() || !p.misses.is_empty()) && Tool::of(&p.program).is_none())
         })
         .collect();
-    all.order_by_key(|process| !process.failed());
+    all.sort_by_key(|process| !process.failed());
     let key = |p: &'a Process| {
         (&p.program, case.variable(p.who(), "LD_LIBRARY_PATH"), p.end, p.libraries.len(), p.misses.len())
     };

@@ -3,7 +3,7 @@
 use std::collections::{BTreeSet, HashSet};
 use std::hash::{DefaultHasher, Hash, Hasher};
 
-use gpuwhy_model::{Errno, Note, Order, Process, Run, Text, Tool, push_keeping_ends};
+use gpuwhy_model::{Errno, Note, Process, Run, Text, Tool, push_keeping_ends};
 
 const MOST_FAILED: usize = 96;
 const MOST_OTHERS: usize = 32;
@@ -96,7 +96,7 @@ impl Book {
     pub fn finish(&mut self) -> Run {
         let Book { mut run, mut failed, others, root, dropped, headers, .. } = std::mem::take(self);
         failed.extend(others);
-        failed.order_by_key(|(order, _)| *order);
+        failed.sort_by_key(|(order, _)| *order);
         run.processes = failed.into_iter().map(|(_, process)| process).chain(root).collect();
         if run.processes.iter().any(Process::failed) {
             run.headers = headers.into_iter().collect();

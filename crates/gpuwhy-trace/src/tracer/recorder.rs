@@ -4,7 +4,7 @@ use std::collections::HashMap;
 use std::fs;
 use std::os::unix::fs::MetadataExt;
 
-use gpuwhy_model::{End, Fault, Fork, Level, Note, Order, Process, Run, Text, Tool, View, Witness};
+use gpuwhy_model::{End, Fault, Fork, Level, Note, Process, Run, Text, Tool, View, Witness};
 
 use super::book::Book;
 use super::decode::Decoder;
@@ -230,7 +230,7 @@ impl Recorder {
 
     pub fn finish(&mut self) -> (Run, Vec<View>) {
         let mut running: Vec<Process> = self.live.drain().map(|(_, live)| live.process).collect();
-        running.order_by_key(|process| process.id);
+        running.sort_by_key(|process| process.id);
         running.into_iter().for_each(|process| self.book.close(process));
         (self.book.finish(), self.witness.views())
     }

@@ -4,7 +4,7 @@ use std::time::Duration;
 
 use anyhow::{Context, Result, anyhow, bail, ensure};
 use gpuwhy_host::{descendants, processes_with, slurm};
-use gpuwhy_model::{Evidence, Order, Report, Text, Unchecked, hostlist};
+use gpuwhy_model::{Evidence, Report, Text, Unchecked, hostlist};
 use gpuwhy_rules::diagnose;
 
 use crate::cli::{self, FailOn, Via};
@@ -66,7 +66,7 @@ fn on_every_node(id: &str, nodes: &str, time: Duration) -> Result<Report> {
         Err((_, why)) => unchecked.push(Unchecked { what: format!("the node {node}"), why }),
     })?;
     let mut evidence = first.with_context(|| format!("no node could be looked at: {}", unchecked[0].why))?;
-    tasks.order_by_key(|task| task.rank);
+    tasks.sort_by_key(|task| task.rank);
     evidence.inspection.get_or_insert_default().tasks = tasks;
     evidence.unchecked.extend(unchecked);
     Ok(diagnose(&evidence).report)

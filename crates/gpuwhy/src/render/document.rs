@@ -2,7 +2,7 @@
 
 use std::collections::BTreeMap;
 
-use gpuwhy_model::{Confidence, Finding, Order, Report, Severity, Statement, Task, Wait};
+use gpuwhy_model::{Confidence, Finding, Report, Severity, Statement, Task, Wait};
 
 use crate::destination::without_colours;
 
@@ -111,7 +111,7 @@ pub fn waits(tasks: &[Task]) -> Vec<String> {
     let mut groups: BTreeMap<(&str, String), Vec<&Task>> = BTreeMap::new();
     tasks.iter().for_each(|task| groups.entry((&task.name, task.wait.to_string())).or_default().push(task));
     let mut groups: Vec<Vec<&Task>> = groups.into_values().collect();
-    groups.order_by_key(|group| (group[0].wait == Wait::Child, group.len(), group[0].pid));
+    groups.sort_by_key(|group| (group[0].wait == Wait::Child, group.len(), group[0].pid));
     let line = |group: &Vec<&Task>| {
         let (first, more) =
             (group[0], if group.len() > 1 { format!(", and {} more like it", group.len() - 1) } else { String::new() });

@@ -1,6 +1,6 @@
 //! `diff` and `fleet`.
 
-use gpuwhy_model::{Comparison, Difference, Fleet, NodeFailure, Order, Severity, counted, hostlist};
+use gpuwhy_model::{Comparison, Difference, Fleet, NodeFailure, Severity, counted, hostlist};
 
 use super::document::{self, Block};
 use super::report::Page;
@@ -93,7 +93,7 @@ impl Reportable for Fleet {
         let expand = |list: &str| hostlist::expand(list).unwrap_or_default();
         let rows = lost.chain(hazards).chain(odd).map(|(label, nodes, severity)| (label, expand(nodes), severity));
         let mut nodes = [expand(&self.nodes), expand(&self.unreachable)].concat();
-        nodes.order_by(|a, b| (a.len(), a).cmp(&(b.len(), b)));
+        nodes.sort_by(|a, b| (a.len(), a).cmp(&(b.len(), b)));
 
         let mut blocks = document::of(&self.report);
         blocks.insert(1, Block::Grid(nodes, rows.collect()));

@@ -1,6 +1,6 @@
 //! For monitoring systems: one line, or metrics.
 
-use gpuwhy_model::{Finding, Fleet, Order, Report, Severity, hostlist, printable};
+use gpuwhy_model::{Finding, Fleet, Report, Severity, hostlist, printable};
 
 /// Slurm keeps a drain reason of any length, but sinfo and most dashboards do not.
 const LONGEST: usize = 240;
@@ -43,7 +43,7 @@ pub fn prometheus(report: &Report, fleet: Option<&Fleet>) -> String {
     let mut text = String::new();
     let mut metric = |name: &str, help: &str, mut samples: Vec<(String, usize)>| {
         // A series may appear only once.
-        samples.order();
+        samples.sort();
         samples.dedup_by(|a, b| a.0 == b.0);
         text += &format!("# HELP gpuwhy_{name} {help}\n# TYPE gpuwhy_{name} gauge\n");
         text.extend(samples.iter().map(|(labels, value)| format!("gpuwhy_{name}{labels} {value}\n")));

@@ -1,7 +1,7 @@
 //! Cures that make the compiler or the linker take another copy.
 
 use gpuwhy_model::facts::{Contender, Origin, Who};
-use gpuwhy_model::{Change, Content, Order, Text, Usage};
+use gpuwhy_model::{Change, Content, Text, Usage};
 
 use crate::case::Case;
 use crate::lead::Lead;
@@ -93,7 +93,7 @@ pub fn take_out<'a>(case: &Case, who: Who, lead: Lead<'a>, copies: &[&Contender]
     let changes = each.concat();
     let places: Vec<String> = copies.iter().map(|copy| copy.directory.path.to_string()).collect();
     let mut variables: Vec<&str> = changes.iter().filter_map(Change::variable).collect();
-    variables.order();
+    variables.sort();
     variables.dedup();
     let title = format!("take {} out of {}", places.join(" and "), variables.join(" and "));
     lead.cure(case, who, title, changes)

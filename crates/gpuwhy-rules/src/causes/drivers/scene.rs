@@ -5,7 +5,7 @@ use gpuwhy_model::facts::{
     GpuCard, GpuInventory, GpuModuleFile, GpuModuleOnDisk, GpuNode, GpuProcess, GpuStatus, GpuStatusOf, GpuUsers,
     KernelLog, Vendor, Who, is_numbered_node,
 };
-use gpuwhy_model::{Confidence, Errno, FailedCall, Order, Process, Statement, Symptom, Text, size};
+use gpuwhy_model::{Confidence, Errno, FailedCall, Process, Statement, Symptom, Text, size};
 
 use super::selection;
 use crate::case::Case;
@@ -115,7 +115,7 @@ impl<'a> Scene<'_, 'a> {
             self.nodes().into_iter().filter(|node| shut(node) && (all || !is_per_gpu(&node.path))).collect();
         // The one that was seen to fail first, or else the one that a runtime opens first.
         let was_opened = |node: &GpuNode| self.failed_opens().any(|(path, _)| *path == node.path);
-        nodes.order_by_key(|node| (!was_opened(node), node.path != "/dev/nvidiactl", is_per_gpu(&node.path)));
+        nodes.sort_by_key(|node| (!was_opened(node), node.path != "/dev/nvidiactl", is_per_gpu(&node.path)));
         nodes
     }
 

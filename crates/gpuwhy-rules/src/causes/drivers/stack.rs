@@ -1,7 +1,7 @@
 //! The GPUs and their driver, for the picture that `check` gives.
 
 use gpuwhy_model::facts::{GpuCard, GpuCensus, GpuInventory, Vendor, Who};
-use gpuwhy_model::{Layer, Order, counted};
+use gpuwhy_model::{Layer, counted};
 
 use super::live::in_use;
 use super::scene::Scene;
@@ -27,7 +27,7 @@ fn cards(gpus: &GpuInventory) -> Vec<String> {
         format!("{model} ({})", card.driver.as_deref().unwrap_or("no driver"))
     };
     let mut names: Vec<String> = gpus.cards.iter().map(name).collect();
-    names.order();
+    names.sort();
     names.chunk_by(|a, b| a == b).map(|same| format!("{} x {}", same.len(), same[0])).collect()
 }
 

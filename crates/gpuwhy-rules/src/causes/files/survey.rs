@@ -1,7 +1,7 @@
 //! The temporary and cache directories that jobs on this machine would use, for `check`.
 
 use gpuwhy_model::facts::{Api, CompilingPackages, Driver, ProgramsNamed, RegisteredDrivers, RoomAt, Who};
-use gpuwhy_model::{Layer, Order, size};
+use gpuwhy_model::{Layer, size};
 
 use super::caches::{Cache, GENERAL, JVM, RUNTIMES, Sign, TEMPORARY, Use};
 use super::place::{Place, is_loaded};
@@ -85,7 +85,7 @@ pub fn hazard<'a>(case: &Case, lead: Lead<'a>, places: &[Place], title: &str, re
         moved.finding.remedies.into_iter().next().map(|remedy| remedy.changes).unwrap_or_default()
     };
     let mut changes: Vec<_> = places.iter().flat_map(first_cure).collect();
-    changes.order_by(|a, b| a.variable().cmp(&b.variable()));
+    changes.sort_by(|a, b| a.variable().cmp(&b.variable()));
     changes.dedup();
     let lead = if changes.is_empty() { lead.advise(title) } else { lead.cure(case, WHO, title, changes) };
     let is_needed = |place: &Place| place.cache.usage != Use::Optional && is_installed(case, &place.cache);

@@ -2,8 +2,8 @@
 
 use std::fmt;
 
+use gpuwhy_model::Text;
 use gpuwhy_model::facts::{LoadOf, Object, Rdma, RdmaDevice, RdmaPort, VerbsProvider, VerbsProviders, Who};
-use gpuwhy_model::{Order, Text};
 
 use super::settings::Setting;
 use crate::case::Case;
@@ -79,7 +79,7 @@ pub fn verbs_library<'a>(case: &Case<'a>, who: Who) -> Option<&'a Text> {
 pub fn providers<'a>(case: &Case<'a>, who: Who) -> Vec<(&'a RdmaDevice, &'a VerbsProvider)> {
     let devices = devices(case, who);
     let mut names = Vec::from_iter(devices.iter().filter_map(|device| device.provider.clone()));
-    names.order();
+    names.sort();
     names.dedup();
     let library = (!names.is_empty()).then(|| verbs_library(case, who)).flatten();
     let found = library.and_then(|library| case.ask(VerbsProviders { who, library: library.clone(), names }));

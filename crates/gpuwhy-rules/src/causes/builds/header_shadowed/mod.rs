@@ -1,6 +1,6 @@
 use gpuwhy_knowledge::{kind, release_of};
 use gpuwhy_model::facts::{Contest, Origin, Who};
-use gpuwhy_model::{Confidence, Order, Text};
+use gpuwhy_model::{Confidence, Text};
 
 use super::picks;
 use super::reorder::prefer_header;
@@ -24,7 +24,7 @@ fn rule<'a>(case: &Case<'a>, leads: &mut Leads<'a>) {
         };
         // Of the headers that lead to the name, the one with the shortest path is what programs include.
         let mut contests: Vec<&Contest> = headers.headers.iter().collect();
-        contests.order_by_key(|contest| {
+        contests.sort_by_key(|contest| {
             (release_of(&unknown.name).is_none_or(|known| known.header != contest.name), contest.name.len())
         });
         if let Some(lead) =

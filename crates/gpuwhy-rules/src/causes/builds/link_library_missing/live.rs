@@ -1,7 +1,7 @@
 //! Where the library lies, and under which name.
 
 use gpuwhy_model::facts::{Contender, Origin, Whereabouts, Who};
-use gpuwhy_model::{Change, Confidence, Content, Order, Process, Statement, Text, Tool, Usage};
+use gpuwhy_model::{Change, Confidence, Content, Process, Statement, Text, Tool, Usage};
 
 use crate::case::Case;
 use crate::causes::builds::outcome::settled;
@@ -24,7 +24,7 @@ pub fn decide<'a>(case: &Case<'a>, clue: Clue<'a>, library: &str, file: &str, le
         return None;
     }
     let mut copies = Vec::from_iter(found.installed.iter().chain(&found.others));
-    copies.order_by_key(|copy| (!found.installed.contains(copy), !is_linkable(copy)));
+    copies.sort_by_key(|copy| (!found.installed.contains(copy), !is_linkable(copy)));
     let package = Package::of_library(library);
     let slip = found.similar.as_ref().filter(|_| copies.is_empty() && !Package::is_listed(library));
     if let Some(similar) = slip.filter(|_| package.is_none() && library.len() > 4 && clue.fit > Fit::Rare) {

@@ -1,6 +1,6 @@
 use gpuwhy_knowledge::kind;
 use gpuwhy_model::facts::{GpuProcess, GpuStatus};
-use gpuwhy_model::{Order, size};
+use gpuwhy_model::size;
 
 use super::{AVOID, SMALLER, is_miscalculated, is_of_the_host};
 use crate::causes::drivers::scene::{Scene, process_list};
@@ -29,7 +29,7 @@ pub fn state<'a>(scene: &Scene<'_, 'a>) -> State<'a> {
     // Programs take the first GPU unless they are told otherwise.
     let Some(gpu) = gpus.first().filter(|gpu| percent(gpu) >= least) else { return State::Unknown };
     let mut holders: Vec<&GpuProcess> = gpu.processes.iter().collect();
-    holders.order_by_key(|holder| std::cmp::Reverse(holder.memory));
+    holders.sort_by_key(|holder| std::cmp::Reverse(holder.memory));
     if holders.is_empty() {
         holders = scene.holders();
     }

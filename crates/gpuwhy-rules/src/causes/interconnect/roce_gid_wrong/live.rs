@@ -1,8 +1,8 @@
 //! Looks the chosen index up in the ports' address tables.
 
 use gpuwhy_knowledge::kind;
+use gpuwhy_model::Confidence;
 use gpuwhy_model::facts::{Gid, Gids, Who};
-use gpuwhy_model::{Confidence, Order};
 
 use super::AVOID;
 use crate::case::Case;
@@ -90,7 +90,7 @@ fn fault<'a>(
         None => "empty".into(),
     };
     let mut routable = Vec::from_iter(table.iter().filter(|gid| is_routable(gid)));
-    routable.order_by_key(|gid| gid.address.to_ipv4_mapped().is_none());
+    routable.sort_by_key(|gid| gid.address.to_ipv4_mapped().is_none());
     // With nothing better in the table, a flat network may be meant.
     if entry.is_some() && routable.is_empty() && case.evidence.survey.is_some() {
         return None;

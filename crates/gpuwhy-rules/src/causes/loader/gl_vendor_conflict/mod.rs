@@ -2,7 +2,7 @@ use gpuwhy_knowledge::kind;
 use gpuwhy_model::facts::{
     Alteration, Altered, Api, Load, LoadOf, Object, Problem, Provenance, Reason, StrayCopies, Vendor, VendorOf, Who,
 };
-use gpuwhy_model::{Change, Confidence, End, Failure, Level, Order, Process, Statement, Text, signal};
+use gpuwhy_model::{Change, Confidence, End, Failure, Level, Process, Statement, Text, signal};
 
 use crate::Cause;
 use crate::case::Case;
@@ -33,7 +33,7 @@ struct Conflict<'a> {
 fn rule<'a>(case: &Case<'a>, leads: &mut Leads<'a>) {
     let mut examined: Vec<&Text> = Vec::new();
     let mut processes: Vec<&Process> = case.processes().iter().collect();
-    processes.order_by_key(|process| !process.failed());
+    processes.sort_by_key(|process| !process.failed());
     for process in processes {
         if !examined.contains(&&process.program) && may_have_vendor_gl(case, process) {
             examined.push(&process.program);

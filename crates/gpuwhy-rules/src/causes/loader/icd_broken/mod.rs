@@ -1,6 +1,6 @@
 use gpuwhy_knowledge::kind;
 use gpuwhy_model::facts::{Api, Defect, Defective, Driver, Lack, Load, StrayCopies, Strays};
-use gpuwhy_model::{Change, Confidence, End, Failure, Order, Role, Text, signal};
+use gpuwhy_model::{Change, Confidence, End, Failure, Role, Text, signal};
 
 use crate::Cause;
 use crate::case::Case;
@@ -35,7 +35,7 @@ fn rule<'a>(case: &Case<'a>, leads: &mut Leads<'a>) {
         }
         // Beside a leftover, the file whose driver is still installed is the one that matters.
         let mut found: Vec<_> = found.iter().map(|broken| (broken, replacement(case, &drivers, broken))).collect();
-        found.order_by_key(|(broken, right)| (!broken.blocks, right.is_none()));
+        found.sort_by_key(|(broken, right)| (!broken.blocks, right.is_none()));
         for (broken, right) in &found {
             let lead = finding(case, &drivers, broken, right.as_ref());
             let is_leftover = right.is_none() && (found[0].1.is_some() || !drivers.working(case).is_empty());

@@ -1,8 +1,6 @@
 use gpuwhy_knowledge::kind;
 use gpuwhy_model::facts::{KernelLog, Quotas};
-use gpuwhy_model::{
-    Cgroup, Confidence, Controller, End, Failure, Level, Order, Process, Run, Statement, Tool, signal, size,
-};
+use gpuwhy_model::{Cgroup, Confidence, Controller, End, Failure, Level, Process, Run, Statement, Tool, signal, size};
 
 use super::{LESS, NOT_THE_GPU};
 use crate::case::Case;
@@ -16,7 +14,7 @@ pub fn from_records<'a>(case: &Case<'a>, leads: &mut Leads<'a>) -> bool {
     let mut victims: Vec<&Process> = run.processes.iter().filter(|process| may_be_victim(case, run, process)).collect();
     let ended_it = |process: &Process| failure_reached_the_top(case, process) && !superseded(case, process);
     // Launchers kill the ranks that remain.
-    victims.order_by_key(|process| (process.killed_by.is_some(), !ended_it(process)));
+    victims.sort_by_key(|process| (process.killed_by.is_some(), !ended_it(process)));
     let Some(process) = victims.first() else { return false };
     let shared = process.shared.as_ref().or_else(|| case.ask(Quotas { who: process.who() }));
     let cgroups: Vec<&Cgroup> = shared

@@ -2,7 +2,7 @@ mod hazards;
 
 use gpuwhy_knowledge::kind;
 use gpuwhy_model::facts::{Family, Hold, ShmCensus, Who};
-use gpuwhy_model::{Action, Change, Confidence, Errno, Order, Process, Statement, age, counted, size};
+use gpuwhy_model::{Action, Change, Confidence, Errno, Process, Statement, age, counted, size};
 
 use super::logged::semaphore_error;
 use crate::Cause;
@@ -43,7 +43,7 @@ fn rule<'a>(case: &Case<'a>, leads: &mut Leads<'a>) {
 
 fn no_room<'a>(case: &Case, shortage: &Shortage, hold: Hold) -> Option<Lead<'a>> {
     let mut families: Vec<&Family> = shortage.leftovers(hold).collect();
-    families.order_by_key(|family| std::cmp::Reverse(shortage.amount(std::iter::once(*family))));
+    families.sort_by_key(|family| std::cmp::Reverse(shortage.amount(std::iter::once(*family))));
     let main = *families.first()?;
     let (used, all) = (shortage.amount(families.iter().copied()), shortage.show(shortage.capacity()));
     let confidence = match (hold, &main.maker) {
