@@ -84,7 +84,7 @@ impl Scanner {
             |(number, text): (u64, String)| Line { source: reader.source.clone(), number, text: excerpt(&text, 0) };
         let mut symptoms = reader.tally.finish();
         symptoms.sort_by_key(|symptom| symptom.line.number);
-        (Output { tail: reader.tail.into_iter().map(line).collect(), symptoms }, reader.trace)
+        (Output { tail: reader.tail.into_iter().map(line).collect(), symptoms, timeline: None }, reader.trace)
     }
 }
 
@@ -149,6 +149,8 @@ impl Reader {
     fn record(&mut self, number: u64, line: &Cleaned, mut found: Match) {
         found.fields.values_mut().for_each(|value| *value = excerpt(value, 0));
         self.tally.add(Symptom {
+            latest: None,
+            place: Default::default(),
             kind: found.kind.id.to_owned(),
             role: found.kind.role,
             fields: found.fields,

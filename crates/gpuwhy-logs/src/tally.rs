@@ -61,6 +61,6 @@ impl Merger {
     }
 
     pub fn finish(self) -> Output {
-        Output { symptoms: self.tally.finish(), tail: self.tails.concat() }
+        Output { symptoms: self.tally.finish(), tail: self.tails.concat(), timeline: None }
     }
 }

@@ -4,6 +4,8 @@ use std::collections::BTreeMap;
 
 use serde::{Deserialize, Serialize};
 
+use crate::{Place, Timeline};
+
 /// What remains of some output, however long it was.
 #[derive(Clone, Debug, Default, Serialize, Deserialize)]
 #[cfg_attr(test, derive(schemars::JsonSchema))]
@@ -13,6 +15,8 @@ pub struct Output {
     pub symptoms: Vec<Symptom>,
     /// The last lines that were not blank.
     pub tail: Vec<Line>,
+    /// Absent in evidence that gpuwhy 0.1 saved.
+    pub timeline: Option<Timeline>,
 }
 
 /// One line, without colours and prefixes.
@@ -44,6 +48,12 @@ pub struct Symptom {
     pub fields: BTreeMap<String, String>,
     /// Where it first appeared.
     pub line: Line,
+    /// Its appearance closest to the ending, where that is not the first.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub latest: Option<Line>,
+    /// Where that appearance stands.
+    #[serde(default)]
+    pub place: Place,
     /// How often it appeared with these fields.
     pub count: u64,
     /// The program itself called the line a warning or a notice.
@@ -58,6 +68,11 @@ pub struct Symptom {
 }
 
 impl Symptom {
+    /// The appearance to quote: the one that `place` is about.
+    pub fn quoted(&self) -> &Line {
+        self.latest.as_ref().unwrap_or(&self.line)
+    }
+
     pub fn field(&self, name: &str) -> Option<&str> {
         self.fields.get(name).map(String::as_str)
     }
