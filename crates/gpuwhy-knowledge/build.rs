@@ -1,6 +1,6 @@
 //! Checks the TOML under `data/` and turns it into static tables, so that starting gpuwhy parses nothing.
 
-use std::collections::BTreeMap;
+use std::collections::{BTreeMap, BTreeSet};
 use std::fmt::Write;
 use std::path::{Path, PathBuf};
 use std::{env, fs};
@@ -81,14 +81,26 @@ fn main() {
 
 fn generate() -> Result<()> {
     let out = PathBuf::from(env::var("OUT_DIR")?);
-    let (kinds, wordings) = symptoms()?;
+    let files: Vec<(PathBuf, Symptoms)> = read_all("data/symptoms")?;
+    let (kinds, wordings) = symptoms(&files)?;
+    fs::write(out.join("fields.rs"), fields(&files))?;
     fs::write(out.join("kinds.rs"), kinds)?;
     fs::write(out.join("wordings.rs"), wordings)?;
     Ok(fs::write(out.join("releases.rs"), releases()?)?)
 }
 
-fn symptoms() -> Result<(String, String)> {
-    let files: Vec<(PathBuf, Symptoms)> = read_all("data/symptoms")?;
+/// A constant for each name that some wording captures or sets.
+fn fields(files: &[(PathBuf, Symptoms)]) -> String {
+    let mut names = BTreeSet::new();
+    for wording in files.iter().flat_map(|(_, file)| &file.symptom).flat_map(|symptom| &symptom.wording) {
+        let groups = wording.pattern.iter().flat_map(|pattern| pattern.split("(?P<").skip(1));
+        names.extend(groups.filter_map(|group| Some(group.split_once('>')?.0)));
+        names.extend(wording.fields.keys().map(String::as_str));
+    }
+    names.iter().map(|name| format!("pub const {}: Field = Field({name:?});\n", name.to_uppercase())).collect()
+}
+
+fn symptoms(files: &[(PathBuf, Symptoms)]) -> Result<(String, String)> {
     let (mut kinds, mut wordings, mut defined) = (String::new(), String::new(), Vec::new());
     let all = || files.iter().flat_map(|(path, file)| file.symptom.iter().map(move |s| (path.display(), s)));
     let constant = |symptom: &Symptom| symptom.kind.to_uppercase().replace('-', "_");

@@ -19,3 +19,10 @@ pub mod kind {
 
     include!(concat!(env!("OUT_DIR"), "/kinds.rs"));
 }
+
+/// Every field that a wording gives its symptom, likewise.
+pub mod field {
+    use gpuwhy_model::Field;
+
+    include!(concat!(env!("OUT_DIR"), "/fields.rs"));
+}

@@ -7,7 +7,7 @@ use gpuwhy_model::{Role, Symptom};
 use regex::bytes::{Regex, RegexBuilder};
 
 /// A kind of symptom, which many wordings can share.
-#[derive(Clone, Copy, Debug)]
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub struct Kind {
     pub id: &'static str,
     pub role: Role,

@@ -206,7 +206,7 @@ mod tests {
         let filler = "compiling something\n".repeat(40_000);
         let output = scan(format!("{filler}x: libz.so.9: cannot open shared object file\n{filler}done").as_bytes());
         let symptom = output.symptoms.iter().find(|symptom| kind::LIBRARY_NOT_FOUND.matches(symptom)).unwrap();
-        assert_eq!((symptom.line.number, symptom.field("library")), (40_001, Some("libz.so.9")));
+        assert_eq!((symptom.line.number, symptom.field(gpuwhy_knowledge::field::LIBRARY)), (40_001, Some("libz.so.9")));
         let last = output.tail.last().unwrap();
         assert_eq!((output.tail.len(), last.number, &*last.text), (TAIL_LINES, 80_002, "done"));
     }
@@ -215,7 +215,10 @@ mod tests {
     fn joins_what_a_mailer_wrapped() {
         let output = scan(b"> hello\n> ImportError: /home/someone/project/build/lib/op.so: failed to map\n>\n> segment from shared object\n");
         let symptom = output.symptoms.iter().find(|symptom| kind::MAP_SEGMENT_FAILED.matches(symptom)).unwrap();
-        assert_eq!((symptom.line.number, symptom.field("path")), (2, Some("/home/someone/project/build/lib/op.so")));
+        assert_eq!(
+            (symptom.line.number, symptom.field(gpuwhy_knowledge::field::PATH)),
+            (2, Some("/home/someone/project/build/lib/op.so"))
+        );
     }
 
     #[test]

@@ -73,14 +73,18 @@ impl Symptom {
         self.latest.as_ref().unwrap_or(&self.line)
     }
 
-    pub fn field(&self, name: &str) -> Option<&str> {
-        self.fields.get(name).map(String::as_str)
+    pub fn field(&self, field: Field) -> Option<&str> {
+        self.fields.get(field.0).map(String::as_str)
     }
 
-    pub fn number(&self, name: &str) -> Option<u64> {
-        self.field(name)?.parse().ok()
+    pub fn number(&self, field: Field) -> Option<u64> {
+        self.field(field)?.parse().ok()
     }
 }
+
+/// The name of something that a wording captures. The knowledge crate has a constant for each.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub struct Field(pub &'static str);
 
 /// How a kind of symptom bears on a failure.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]

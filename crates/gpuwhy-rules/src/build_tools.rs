@@ -1,6 +1,7 @@
 //! EasyBuild and Spack reset the environment, and CMake remembers an old one, so a remedy that sets a variable must be
 //! said in their terms.
 
+use gpuwhy_knowledge::field;
 use gpuwhy_model::{Evidence, Remedy, Report, cmake};
 
 pub fn translate(evidence: &Evidence, report: &mut Report) {
@@ -10,7 +11,7 @@ pub fn translate(evidence: &Evidence, report: &mut Report) {
                     change, correct those options and configure in an empty build directory";
         report.notes.push(note.into());
     }
-    let mut named = evidence.output.symptoms.iter().filter_map(|symptom| symptom.field("by"));
+    let mut named = evidence.output.symptoms.iter().filter_map(|symptom| symptom.field(field::BY));
     let Some(tool) = named.find(|by| ["EasyBuild", "Spack"].contains(by)) else { return };
     for cause in &mut report.causes {
         let is_of_variables = |remedy: &&mut Remedy| {

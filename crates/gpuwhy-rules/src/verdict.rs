@@ -1,6 +1,6 @@
 //! Turns the ranking into a report, and says what can be said where no cause was found.
 
-use gpuwhy_knowledge::kind;
+use gpuwhy_knowledge::{field, kind};
 use gpuwhy_model::facts::{Load, Object};
 use gpuwhy_model::{
     Action, Confidence, End, FailedCall, Failure, Level, Note, Process, Report, Role, RunSummary, SCHEMA,
@@ -59,13 +59,18 @@ pub fn report(case: &Case, mut ranked: Ranked) -> Report {
     ranked.harmless.dedup();
     let spinning = crate::waiting::may_all_spin(case).filter(|_| ranked.causes.is_empty());
     let load = ranked.causes.first().or(ranked.hazards.first()).and_then(|best| load_of(case, best)).cloned();
+    let timeline = case.evidence.output.timeline.as_ref();
     Report {
         schema: SCHEMA,
         verdict,
         summary,
-        outcome: None,
-        error: None,
-        attempts: None,
+        outcome: timeline.map(|timeline| timeline.outcome),
+        error: timeline.and_then(|timeline| timeline.ending.as_ref()).and_then(|event| {
+            let first = event.lines.first()?;
+            let (source, rank) = (first.source.clone(), event.speaker.rank);
+            Some(gpuwhy_model::RealError { text: event.text(), source, number: first.number, rank })
+        }),
+        attempts: timeline.map(|timeline| timeline.attempts),
         hypotheses: Vec::new(),
         causes: ranked.causes,
         hazards: ranked.hazards,
@@ -118,7 +123,7 @@ fn own_bug(case: &Case, from_rules: Vec<Statement>) -> Vec<Statement> {
 
 fn crash_in_own_code(case: &Case, process: &Process) -> Option<Statement> {
     let name = process.name();
-    let own_assertion = |symptom: &&Symptom| symptom.field("program") == Some(&name);
+    let own_assertion = |symptom: &&Symptom| symptom.field(field::PROGRAM) == Some(&name);
     if process.end == Some(End::Signal(signal::ABRT)) && process.libraries.iter().all(|library| library.step < 16) {
         return case
             .symptoms(kind::ASSERTION_FAILED)

@@ -2,6 +2,7 @@
 
 use std::collections::HashSet;
 
+use gpuwhy_knowledge::field;
 use gpuwhy_model::facts::{Contender, Contest, HeaderSearch, Headers, Origin, SearchDirectory};
 use gpuwhy_model::{Text, Tool};
 
@@ -95,7 +96,8 @@ impl Search<'_> {
 
     /// Without a trace: what the files named in the errors include.
     fn presumably_read(&self) -> Vec<Text> {
-        let sources = self.side.evidence.output.symptoms.iter().filter_map(|symptom| symptom.field("file")).take(8);
+        let sources =
+            self.side.evidence.output.symptoms.iter().filter_map(|symptom| symptom.field(field::FILE)).take(8);
         let typed =
             self.side.evidence.run.iter().flat_map(|run| &run.command).filter(|word| word.name().ends_with(".c"));
         let files = sources.map(Text::from).chain(typed.cloned());

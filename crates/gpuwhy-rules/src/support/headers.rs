@@ -1,6 +1,6 @@
 //! The names that a build found undeclared, and what the headers on its search path say about them.
 
-use gpuwhy_knowledge::{kind, release_of};
+use gpuwhy_knowledge::{field, kind, release_of};
 use gpuwhy_model::facts::{HeaderSearch, Headers, Who};
 use gpuwhy_model::{Process, Symptom, Text, Tool};
 
@@ -18,11 +18,13 @@ pub struct Unknown<'a> {
 /// In the order that the compiler met them.
 pub fn unknown_names<'a>(case: &Case<'a>) -> Vec<Unknown<'a>> {
     let declared_as = |variable: Option<&str>| {
-        case.symptoms(kind::QUOTED_DECLARATION).find(|line| line.field("variable") == variable)?.field("name")
+        case.symptoms(kind::QUOTED_DECLARATION).find(|line| line.field(field::VARIABLE) == variable)?.field(field::NAME)
     };
-    let unlinked = |name: &&str| case.symptoms(kind::UNDEFINED_REFERENCE).any(|s| s.field("symbol") == Some(name));
-    let name_in = |symptom: &'a Symptom| match (symptom.field("tag"), symptom.field("name")) {
-        _ if kind::INCOMPLETE_VARIABLE.matches(symptom) => declared_as(symptom.field("variable")).map(str::to_owned),
+    let unlinked = |name: &&str| case.symptoms(kind::UNDEFINED_REFERENCE).any(|s| s.field(field::SYMBOL) == Some(name));
+    let name_in = |symptom: &'a Symptom| match (symptom.field(field::TAG), symptom.field(field::NAME)) {
+        _ if kind::INCOMPLETE_VARIABLE.matches(symptom) => {
+            declared_as(symptom.field(field::VARIABLE)).map(str::to_owned)
+        }
         (_, name) if kind::IMPLICIT_DECLARATION.matches(symptom) => {
             name.filter(|name| unlinked(name) || case.has(kind::INCOMPLETE_VARIABLE)).map(str::to_owned)
         }
@@ -48,7 +50,7 @@ pub fn search<'a>(case: &Case<'a>, unknown: &Unknown) -> Option<(Who, &'a Header
     include.dedup();
 
     // configure and `make -j` leave many failed compilers. The right one read the file that the error is in.
-    let file = unknown.symptom.field("file").map(Text::from);
+    let file = unknown.symptom.field(field::FILE).map(Text::from);
     let read_it = |process: &&Process| {
         let mut read = process.arguments.iter().chain(&process.headers);
         file.as_ref().is_some_and(|file| read.any(|path| path.path().ends_with(file.tidy())))

@@ -3,7 +3,7 @@
 //! A missing version or symbol leaves no failed call, and driver loaders swallow the message. What the trace does show
 //! is a library that was mapped and was gone again by the end. The simulation then says why.
 
-use gpuwhy_knowledge::{Kind, kind};
+use gpuwhy_knowledge::{Kind, field, kind};
 use gpuwhy_model::facts::{Api, Driver, Lack, Load, LoadOf, Object, Problem, RegisteredDrivers, Who};
 use gpuwhy_model::{End, Level, Process, Statement, Symptom, Text, Tool, is_library_name};
 
@@ -91,7 +91,7 @@ pub fn attempts<'a>(case: &Case<'a>, process: &'a Process) -> Vec<Attempt<'a>> {
         |load, how, step| Attempt { who, process: Some(process), program: Some(&process.program), load, how, step };
 
     let traced = case.level() >= Level::Events;
-    let named = case.symptoms(kind::PROGRAM_NOT_STARTED).filter_map(|s| s.field("program")).filter(|_| !traced);
+    let named = case.symptoms(kind::PROGRAM_NOT_STARTED).filter_map(|s| s.field(field::PROGRAM)).filter(|_| !traced);
     let programs = std::iter::once(process.program.clone()).chain(named.take(2).map(Text::from));
     found.extend(programs.filter(|p| !p.is_empty()).filter_map(start).map(|load| attempt(load, How::Start, None)));
 
@@ -117,11 +117,11 @@ pub fn attempts<'a>(case: &Case<'a>, process: &'a Process) -> Vec<Attempt<'a>> {
 
     // A failed dlsym reads like a symbol that the library itself needs.
     for symptom in case.symptoms(kind::UNDEFINED_SYMBOL).take(4) {
-        let Some(file) = symptom.field("by").map(Text::from).filter(|file| is_library_name(&file.name())) else {
+        let Some(file) = symptom.field(field::BY).map(Text::from).filter(|file| is_library_name(&file.name())) else {
             continue;
         };
         let (program, library) = (Some(process.program.clone()), Some(Text::new(&*file.name())));
-        let load = case.ask(LoadOf { who, program, library, symbol: symptom.field("symbol").map(str::to_owned) });
+        let load = case.ask(LoadOf { who, program, library, symbol: symptom.field(field::SYMBOL).map(str::to_owned) });
         let is_that_file = |load: &&Load| load.objects.first().and_then(Object::path) == Some(&file);
         found.extend(load.filter(is_that_file).map(|load| attempt(load, How::Dlopen, None)));
     }
@@ -156,7 +156,7 @@ pub fn loader_of(api: Api) -> &'static str {
 /// The API whose loader found no driver or device, according to a symptom.
 pub fn api_of(symptom: &Symptom) -> Api {
     let usual = if kind::NO_EGL_DEVICE.matches(symptom) { Api::Egl } else { Api::OpenCl };
-    APIS.into_iter().find(|api| symptom.field("api") == Some(&api.to_string())).unwrap_or(usual)
+    APIS.into_iter().find(|api| symptom.field(field::API) == Some(&api.to_string())).unwrap_or(usual)
 }
 
 pub fn uses(case: &Case, process: &Process, api: Api) -> bool {
@@ -188,14 +188,17 @@ fn dlopened(case: &Case, process: &Process) -> Vec<(Text, Option<u64>)> {
 
     let traced = case.level() >= Level::Calls;
     let its_own = |name: &Text| !traced || process.libraries.iter().any(|library| library.path.name() == name.name());
-    for (kind, field) in [(kind::VERSION_NOT_FOUND, "by"), (kind::UNDEFINED_SYMBOL, "by")] {
+    for (kind, field) in [(kind::VERSION_NOT_FOUND, field::BY), (kind::UNDEFINED_SYMBOL, field::BY)] {
         let named = case.symptoms(kind).filter_map(|symptom| symptom.field(field)).map(Text::from);
         found.extend(named.filter(its_own).take(4).map(|name| (name, None)));
     }
-    let unseen =
-        [(kind::INVALID_LIBRARY, "path"), (kind::WRONG_ELF_CLASS, "library"), (kind::LIBRARY_NOT_FOUND, "library")];
+    let unseen = [
+        (kind::INVALID_LIBRARY, field::PATH),
+        (kind::WRONG_ELF_CLASS, field::LIBRARY),
+        (kind::LIBRARY_NOT_FOUND, field::LIBRARY),
+    ];
     for (kind, field) in &unseen[..if traced { 2 } else { 3 }] {
-        found.extend(case.symptoms(*kind).filter_map(|s| s.field(field)).take(4).map(|name| (name.into(), None)));
+        found.extend(case.symptoms(*kind).filter_map(|s| s.field(*field)).take(4).map(|name| (name.into(), None)));
     }
     // libibverbs tries every provider that is registered, and `rdma-provider-missing` judges those.
     let searched =
@@ -208,7 +211,9 @@ impl<'a> Attempt<'a> {
     fn failure(self, case: &Case<'a>) -> Option<FailedLoad<'a>> {
         let process = self.process?;
         let called = |problem: &&Problem| match &problem.lack {
-            Lack::Symbol { name, .. } => case.symptoms(kind::UNDEFINED_SYMBOL).any(|s| s.field("symbol") == Some(name)),
+            Lack::Symbol { name, .. } => {
+                case.symptoms(kind::UNDEFINED_SYMBOL).any(|s| s.field(field::SYMBOL) == Some(name))
+            }
             _ => false,
         };
         let problems = || self.load.problems.iter();

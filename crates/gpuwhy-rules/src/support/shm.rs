@@ -1,6 +1,6 @@
 //! Whether a run ran out of room in `/dev/shm`, and what was using it.
 
-use gpuwhy_knowledge::{Kind, kind};
+use gpuwhy_knowledge::{Kind, field, kind};
 use gpuwhy_model::facts::{Family, Hold, Shm, ShmCensus, Who};
 use gpuwhy_model::{Action, End, Errno, Process, Space, Statement, counted, signal, size};
 
@@ -55,7 +55,7 @@ pub fn shortage<'a>(case: &Case<'a>) -> Option<Shortage<'a>> {
     let space = sign.space.unwrap_or(census.space);
     let of_inodes = space.inodes > 0 && space.inodes_free <= 1 && (sign.creating || space.bytes_free > 0);
     let mut sizes = case.symptoms(kind::SHM_FULL).chain(case.symptoms(kind::SPACE_REQUESTED));
-    let wanted = sign.wanted.or_else(|| sizes.find_map(|symptom| symptom.number("size")));
+    let wanted = sign.wanted.or_else(|| sizes.find_map(|symptom| symptom.number(field::SIZE)));
     let shortage = Shortage {
         who,
         of_inodes,
@@ -116,7 +116,7 @@ fn traced_signs(process: &Process) -> Vec<Sign<'_>> {
 
 /// The failed `write` itself is not seen, and the program may have cleaned up since.
 fn failed_write<'a>(case: &Case<'a>) -> Option<Sign<'a>> {
-    case.symptoms(kind::NO_SPACE).find(|symptom| symptom.field("path").is_none())?;
+    case.symptoms(kind::NO_SPACE).find(|symptom| symptom.field(field::PATH).is_none())?;
     case.processes().iter().filter(|process| process.failed()).find_map(|process| {
         let (step, path, space) = process.last_created.as_ref().filter(|(.., space)| space.bytes_free <= 16 * SMALL)?;
         let says = Some(format!("the last file that {} created before it ran out of room was {path}", process.name()));
@@ -134,7 +134,8 @@ fn failed_write<'a>(case: &Case<'a>) -> Option<Sign<'a>> {
 
 /// `write` is not watched, some runtimes check for room themselves, and the lower levels see no calls.
 fn untraced_sign<'a>(case: &Case<'a>) -> Option<Sign<'a>> {
-    let elsewhere = |symptom: &gpuwhy_model::Symptom| symptom.field("path").is_some_and(|path| !path.starts_with(SHM));
+    let elsewhere =
+        |symptom: &gpuwhy_model::Symptom| symptom.field(field::PATH).is_some_and(|path| !path.starts_with(SHM));
     let told = case.has(kind::SHM_FULL) || case.has(kind::CUDA_MAP_FAILED) || case.has(kind::BUS_ERROR);
     let used_it = case.evidence.run.as_ref().is_some_and(|run| !run.shm_created.is_empty());
     let no_space = case.symptoms(kind::NO_SPACE).any(|symptom| !elsewhere(symptom));

@@ -1,6 +1,6 @@
 //! Whether a run ran into a limit of System V IPC, and what was using it up.
 
-use gpuwhy_knowledge::kind;
+use gpuwhy_knowledge::{field, kind};
 use gpuwhy_model::facts::{Group, Hold, Pool, SystemVCensus, Who};
 use gpuwhy_model::{Action, Errno, Statement, counted, size};
 
@@ -67,7 +67,7 @@ pub fn exhaustion<'a>(case: &Case<'a>) -> Option<Exhaustion<'a>> {
         let refusals = [Errno::ENOSPC, Errno::EINVAL, Errno::EEXIST];
         let call =
             process.failed_calls.iter().rfind(|call| call.action == sort.action && refusals.contains(&call.errno));
-        let names_call = |symptom: &gpuwhy_model::Symptom| symptom.field("call") == Some(sort.call);
+        let names_call = |symptom: &gpuwhy_model::Symptom| symptom.field(field::CALL) == Some(sort.call);
         let blind = case.level() < gpuwhy_model::Level::Calls && process.id == 0;
         if call.is_none()
             && !(blind && (case.symptoms(kind::SYSTEM_V_FULL).any(names_call) || case.has(kind::NO_SPACE)))

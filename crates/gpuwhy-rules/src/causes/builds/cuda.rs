@@ -3,7 +3,7 @@
 //! Sources: the toolkits' `ptxas --help` and `host_config.h`; Clang's `Cuda.cpp`; Spack's `build_systems/cuda.py`.
 //! Checked 2026-12-29.
 
-use gpuwhy_knowledge::kind;
+use gpuwhy_knowledge::{field, kind};
 
 use crate::case::Case;
 use crate::support::cuda::{Release, release};
@@ -60,7 +60,7 @@ pub fn nvcc_release(case: &Case) -> Option<Release> {
         .symptoms
         .iter()
         .filter(|symptom| kind::NVCC_RELEASE.matches(symptom) || kind::HOST_COMPILER_REJECTED.matches(symptom))
-        .filter_map(|symptom| release(symptom.field("cuda")?));
+        .filter_map(|symptom| release(symptom.field(field::CUDA)?));
     shown.next().filter(|first| shown.all(|other| other == *first))
 }
 

@@ -2,7 +2,7 @@
 
 use std::cmp::Reverse;
 
-use gpuwhy_knowledge::{Kind, kind};
+use gpuwhy_knowledge::{Kind, field, kind};
 use gpuwhy_model::facts::ToolFamily;
 use gpuwhy_model::{Confidence, Line, Process, Role, Symptom, Tool};
 
@@ -65,10 +65,11 @@ fn is_near(one: &Symptom, other: &Symptom) -> bool {
 }
 
 fn is_probe(case: &Case, symptom: &Symptom) -> bool {
-    match symptom.field("file") {
+    match symptom.field(field::FILE) {
         Some(file) => PROBE_FILES.iter().any(|name| file.contains(name)),
         None => {
-            symptom.field("by").is_none() && case.symptoms(kind::PROBE_COMPILED).any(|probe| is_near(probe, symptom))
+            symptom.field(field::BY).is_none()
+                && case.symptoms(kind::PROBE_COMPILED).any(|probe| is_near(probe, symptom))
         }
     }
 }

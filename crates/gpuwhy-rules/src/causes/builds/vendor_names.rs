@@ -1,6 +1,6 @@
 //! Undeclared names that the tables do not know, but that look like a library's own.
 
-use gpuwhy_knowledge::kind;
+use gpuwhy_knowledge::{field, kind};
 
 use crate::case::Case;
 use crate::lead::{Clue, Fit};
@@ -22,5 +22,5 @@ pub fn other_release<'a>(case: &Case<'a>, unknowns: &[Unknown<'a>]) -> Option<Cl
 fn is_misspelt(unknown: &Unknown) -> bool {
     let suggested =
         unknown.symptom.line.text.split_once("did you mean '").and_then(|(_, rest)| rest.split('\'').next());
-    suggested.zip(unknown.symptom.field("name")).is_some_and(|(right, name)| right.len().abs_diff(name.len()) <= 1)
+    suggested.zip(unknown.symptom.field(field::NAME)).is_some_and(|(right, name)| right.len().abs_diff(name.len()) <= 1)
 }

@@ -2,7 +2,7 @@
 
 use std::cmp::Reverse;
 
-use gpuwhy_knowledge::{Kind, kind};
+use gpuwhy_knowledge::{Kind, field, kind};
 use gpuwhy_model::{Line, Role, Symptom};
 
 use crate::case::Case;
@@ -46,7 +46,7 @@ pub fn best_clue<'a>(case: &Case<'a>, fits: &[(Kind, Fit)]) -> Option<Clue<'a>> 
         let fit = match () {
             _ if outlived(case, symptom) => Fit::Rare,
             // Old runtimes numbered their errors differently, and programs have codes of their own.
-            _ if numbered.is_some() && symptom.number("code") < Some(200) => fit.min(Fit::Usual),
+            _ if numbered.is_some() && symptom.number(field::CODE) < Some(200) => fit.min(Fit::Usual),
             _ => fit,
         };
         Some(((Reverse(fit), symptom.soft, numbered.is_some(), position), Clue { symptom, fit }))
@@ -55,13 +55,13 @@ pub fn best_clue<'a>(case: &Case<'a>, fits: &[(Kind, Fit)]) -> Option<Clue<'a>> 
 }
 
 fn numbered_kind(symptom: &Symptom) -> Option<Kind> {
-    let code = symptom.number("code").filter(|_| kind::CUDA_ERROR_NUMBER.matches(symptom))?;
+    let code = symptom.number(field::CODE).filter(|_| kind::CUDA_ERROR_NUMBER.matches(symptom))?;
     CUDA_ERRORS.iter().find(|(number, _)| *number == code).map(|&(_, kind)| kind)
 }
 
 fn is_missing_driver_library(symptom: &Symptom) -> bool {
     kind::LIBRARY_NOT_FOUND.matches(symptom)
-        && matches!(symptom.field("library"), Some("libcuda.so.1" | "libnvidia-ml.so.1"))
+        && matches!(symptom.field(field::LIBRARY), Some("libcuda.so.1" | "libnvidia-ml.so.1"))
 }
 
 /// Frameworks complain of a missing GPU and carry on without it. Did this one then fail over something else?
@@ -99,7 +99,7 @@ pub fn bare_container<'a>(case: &Case<'a>) -> Option<&'a Symptom> {
 
 /// The version of NVIDIA's loaded module, and the line that gives it.
 pub fn driver_version<'a>(case: &Case<'a>) -> Option<(&'a str, &'a Symptom)> {
-    case.symptoms(kind::GPU_DRIVER_LOADED).find_map(|loaded| Some((loaded.field("driver")?, loaded)))
+    case.symptoms(kind::GPU_DRIVER_LOADED).find_map(|loaded| Some((loaded.field(field::DRIVER)?, loaded)))
 }
 
 /// The kernel module that the log is about. The wordings allow only the names of GPU modules.
@@ -111,9 +111,9 @@ pub fn module<'a>(case: &Case<'a>) -> &'a str {
         kind::GPU_PROBE_FAILED,
         kind::GPU_DRIVER_UNREACHABLE,
     ];
-    let named = kinds.into_iter().flat_map(|kind| case.symptoms(kind)).find_map(|symptom| symptom.field("module"));
+    let named = kinds.into_iter().flat_map(|kind| case.symptoms(kind)).find_map(|symptom| symptom.field(field::MODULE));
     let of_amd = [kind::NO_HIP_DEVICE, kind::HSA_INIT_FAILED, kind::KFD_HAS_NO_GPU].into_iter().any(|k| case.has(k))
-        || case.symptoms(kind::GPU_NODE_ABSENT).any(|node| node.field("path") == Some("/dev/kfd"));
+        || case.symptoms(kind::GPU_NODE_ABSENT).any(|node| node.field(field::PATH) == Some("/dev/kfd"));
     named.unwrap_or(match () {
         _ if of_amd => "amdgpu",
         _ if case.has(kind::NO_LEVEL_ZERO_DEVICE) => "i915",

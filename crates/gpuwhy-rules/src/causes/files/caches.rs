@@ -1,6 +1,6 @@
 //! The runtimes that keep a cache: where each keeps it, and the variable that moves it.
 
-use gpuwhy_knowledge::kind;
+use gpuwhy_knowledge::{field, kind};
 use gpuwhy_model::{Symptom, Text};
 
 use crate::case::Case;
@@ -117,9 +117,9 @@ impl Cache {
     /// The cache that a message is about, going by its path, its wording or the traceback around it.
     pub fn of<'a>(case: &Case<'a>, symptom: &'a Symptom) -> Option<Cache> {
         let named =
-            |symptom: &Symptom| RUNTIMES.into_iter().find(|cache| symptom.field("runtime") == Some(cache.runtime));
+            |symptom: &Symptom| RUNTIMES.into_iter().find(|cache| symptom.field(field::RUNTIME) == Some(cache.runtime));
         named(symptom)
-            .or_else(|| symptom.field("path").and_then(Cache::holding))
+            .or_else(|| symptom.field(field::PATH).and_then(Cache::holding))
             .or_else(|| near(case, kind::CACHE_CODE_RUNNING, symptom).last().and_then(named))
     }
 
@@ -177,7 +177,7 @@ impl Cache {
 
     /// The directory of the message's path, or else the default one, as a shell word.
     pub fn directory(&self, symptom: &Symptom) -> String {
-        match (symptom.field("path").filter(|path| path.starts_with('/')), self.location) {
+        match (symptom.field(field::PATH).filter(|path| path.starts_with('/')), self.location) {
             (Some(path), _) => Text::from(path).dir().quoted(),
             (_, Location::Home(below)) => format!("~/{below}"),
             (_, Location::Xdg(below)) => format!("~/.cache/{below}"),

@@ -1,6 +1,6 @@
 //! What a message alone says about a file and its place.
 
-use gpuwhy_knowledge::kind;
+use gpuwhy_knowledge::{field, kind};
 use gpuwhy_model::Symptom;
 
 use super::caches::Cache;
@@ -23,5 +23,5 @@ pub fn looks_shared(path: &str) -> bool {
 
 /// Whether a Python traceback shows that the failing call was to `create`, `execute` or `share` something.
 pub fn step<'a>(case: &Case<'a>, symptom: &'a Symptom, what: &str) -> bool {
-    near(case, kind::PYTHON_FILE_STEP, symptom).any(|frame| frame.field("step") == Some(what))
+    near(case, kind::PYTHON_FILE_STEP, symptom).any(|frame| frame.field(field::STEP) == Some(what))
 }

@@ -1,5 +1,6 @@
 //! A temporary or cache directory as one process has it: where it is, and what chose it.
 
+use gpuwhy_knowledge::field;
 use gpuwhy_model::facts::{RealPath, Who};
 use gpuwhy_model::{Mount, Statement, Symptom, Text};
 
@@ -100,7 +101,7 @@ impl Place {
 
     /// The one that a message is about, going by its path, its wording or the traceback around it.
     pub fn told_of<'a>(case: &Case<'a>, who: Who, symptom: &'a Symptom) -> Option<Place> {
-        match symptom.field("path") {
+        match symptom.field(field::PATH) {
             Some(path) => Place::holding(case, who, &path.into()),
             None => Place::of(case, who, Cache::of(case, symptom)?),
         }

@@ -2,6 +2,7 @@
 
 use std::fmt;
 
+use gpuwhy_knowledge::field;
 use gpuwhy_model::facts::{Transports, Who};
 use gpuwhy_model::{Change, Role, Text};
 
@@ -122,7 +123,7 @@ impl Setting {
 /// A variable of each library that complained.
 fn speakers<'a>(case: &Case<'a>) -> impl Iterator<Item = &'a str> + use<'a> {
     let complaints = case.evidence.output.symptoms.iter().filter(|symptom| symptom.role == Role::Error);
-    complaints.filter_map(|it| it.field("variable").or(it.line.text.contains("NCCL WARN").then_some("NCCL_")))
+    complaints.filter_map(|it| it.field(field::VARIABLE).or(it.line.text.contains("NCCL WARN").then_some("NCCL_")))
 }
 
 impl fmt::Display for Setting {

@@ -1,5 +1,6 @@
 //! What the rules of this section share about a scheduler's message.
 
+use gpuwhy_knowledge::field;
 use gpuwhy_model::{Confidence, JobRecord, Statement, Symptom, Text, size};
 
 use crate::case::Case;
@@ -9,17 +10,17 @@ pub const AVOID: &str = "debugging the ranks' own errors: lost peers and signals
 
 /// The job, as a report names it.
 pub fn job(symptom: &Symptom) -> String {
-    symptom.field("job").map_or_else(|| "the job".to_owned(), |id| format!("job {id}"))
+    symptom.field(field::JOB).map_or_else(|| "the job".to_owned(), |id| format!("job {id}"))
 }
 
 /// The command that shows how the job ended.
 pub fn lookup(symptom: &Symptom) -> String {
-    match symptom.field("by") {
+    match symptom.field(field::BY) {
         Some("Kubernetes") => "kubectl get events --sort-by=.lastTimestamp".to_owned(),
         Some("PBS") => "qstat -xf JOB".to_owned(),
         Some("Grid Engine") => "qacct -j JOB".to_owned(),
         _ => {
-            let id = Text::from(symptom.field("job").unwrap_or("JOB")).quoted();
+            let id = Text::from(symptom.field(field::JOB).unwrap_or("JOB")).quoted();
             format!("sacct -D -j {id} -o JobID,State%30,Elapsed,Timelimit,NodeList")
         }
     }

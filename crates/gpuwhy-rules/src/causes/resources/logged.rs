@@ -1,6 +1,6 @@
 //! What a log shows of limits and failed calls, and whether the program went on after a message.
 
-use gpuwhy_knowledge::{Kind, kind};
+use gpuwhy_knowledge::{Kind, field, kind};
 use gpuwhy_model::{Role, Symptom};
 
 use crate::case::Case;
@@ -27,21 +27,21 @@ impl Limit<'_> {
 
 /// The lowest one shown, since people paste both the login node's limit and the job's.
 pub fn limit<'a>(case: &Case<'a>, name: &str) -> Option<Limit<'a>> {
-    let value = |symptom: &Symptom| symptom.number("value")?.checked_mul(symptom.number("unit")?);
+    let value = |symptom: &Symptom| symptom.number(field::VALUE)?.checked_mul(symptom.number(field::UNIT)?);
     case.symptoms(kind::LIMIT_SHOWN)
-        .filter(|symptom| symptom.field("limit") == Some(name))
+        .filter(|symptom| symptom.field(field::LIMIT) == Some(name))
         .map(|symptom| Limit { symptom, value: value(symptom) })
         .min_by_key(|limit| limit.value.unwrap_or(u64::MAX))
 }
 
 /// The frame of a Python traceback in which `call` failed with one of `errnos`, and the error.
 pub fn python_failure<'a>(case: &Case<'a>, call: &str, errnos: &[u64]) -> Option<(&'a Symptom, &'a Symptom)> {
-    let mut frames = case.symptoms(kind::PYTHON_CALL).filter(|frame| frame.field("call") == Some(call));
+    let mut frames = case.symptoms(kind::PYTHON_CALL).filter(|frame| frame.field(field::CALL) == Some(call));
     frames.find_map(|frame| {
         let ends_it = |error: &&Symptom| {
             error.line.source == frame.line.source
                 && (frame.line.number..=frame.line.number + 8).contains(&error.line.number)
-                && error.number("errno").is_some_and(|errno| errnos.contains(&errno))
+                && error.number(field::ERRNO).is_some_and(|errno| errnos.contains(&errno))
         };
         Some((frame, case.symptoms(kind::PATHLESS_OS_ERROR).find(ends_it)?))
     })

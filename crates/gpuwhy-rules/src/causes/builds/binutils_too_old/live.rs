@@ -1,6 +1,6 @@
 //! The assembler or linker that ran, and a newer one.
 
-use gpuwhy_knowledge::kind;
+use gpuwhy_knowledge::{field, kind};
 use gpuwhy_model::facts::{BuildTool, ToolFamily, Who};
 use gpuwhy_model::{Change, Confidence, Text};
 
@@ -21,14 +21,14 @@ const BROUGHT: [(&str, u32); 6] = [
 ];
 
 pub fn decide<'a>(case: &Case<'a>, mut clue: Clue<'a>, what: &str, leads: &mut Leads<'a>) -> Option<()> {
-    let is_linker = clue.symptom.field("tool") == Some("ld");
+    let is_linker = clue.symptom.field(field::TOOL) == Some("ld");
     let family = if is_linker { ToolFamily::Linker } else { ToolFamily::Assembler };
     let who = driver_of(case, failed(case, family));
-    let instruction = clue.symptom.field("name").filter(|_| kind::INSTRUCTION_UNKNOWN.matches(clue.symptom));
+    let instruction = clue.symptom.field(field::NAME).filter(|_| kind::INSTRUCTION_UNKNOWN.matches(clue.symptom));
     let all = everywhere(case, who, family, instruction);
     let used = in_use(all)?;
     // Without a trace, the first on PATH is only a guess, and the message may know better.
-    if !used.ran && clue.symptom.field("path").is_some_and(|path| used.path != path) {
+    if !used.ran && clue.symptom.field(field::PATH).is_some_and(|path| used.path != path) {
         return None;
     }
     let is_newer = |other: &&BuildTool| match used.is_script {

@@ -1,6 +1,6 @@
 mod live;
 
-use gpuwhy_knowledge::kind;
+use gpuwhy_knowledge::{field, kind};
 use gpuwhy_model::{Symptom, Text};
 
 use super::outcome::decisive;
@@ -21,12 +21,12 @@ const EXTENSIONS: [&str; 16] = [
 
 fn rule<'a>(case: &Case<'a>, leads: &mut Leads<'a>) {
     let instruction = |symptom: &Symptom| {
-        let name = symptom.field("name")?;
+        let name = symptom.field(field::NAME)?;
         let of_an_extension = EXTENSIONS.iter().any(|start| name.starts_with(start));
         // An assembler for x86 also says this of ARM's vector instructions, which have a type after a dot.
         let is_x86 = symptom.line.text.contains('%') || !symptom.line.text.contains(&format!("{name}."));
         let is_foreign = symptom.line.text.contains("unknown mnemonic") || !is_x86;
-        Some(match symptom.field("unsure") {
+        Some(match symptom.field(field::UNSURE) {
             _ if is_foreign || !of_an_extension => Fit::Sometimes,
             Some(_) => Fit::Usual,
             None => Fit::Settles,
@@ -38,11 +38,12 @@ fn rule<'a>(case: &Case<'a>, leads: &mut Leads<'a>) {
     let clues = [decisive(case, kind::INSTRUCTION_UNKNOWN, instruction), puzzled, suspected];
     let Some(clue) = clues.into_iter().flatten().max_by_key(|clue| clue.fit) else { return };
 
-    let tool = clue.symptom.field("tool").unwrap_or("as");
-    let path = clue.symptom.field("path");
+    let tool = clue.symptom.field(field::TOOL).unwrap_or("as");
+    let path = clue.symptom.field(field::PATH);
     let name = path.unwrap_or(if tool == "as" { "the assembler" } else { "the linker" });
     let verb = if clue.fit == Fit::Settles { "is" } else { "may be" };
-    let what = clue.symptom.field("name").or(clue.symptom.field("what")).unwrap_or("the files that it was given");
+    let what =
+        clue.symptom.field(field::NAME).or(clue.symptom.field(field::WHAT)).unwrap_or("the files that it was given");
     if live::decide(case, clue, what, leads).is_some() {
         return;
     }

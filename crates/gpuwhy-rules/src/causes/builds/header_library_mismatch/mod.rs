@@ -1,4 +1,4 @@
-use gpuwhy_knowledge::{kind, release_of};
+use gpuwhy_knowledge::{field, kind, release_of};
 use gpuwhy_model::facts::{Contender, Contest, HeaderSearch, LinkSearch, Origin, Who};
 use gpuwhy_model::{Confidence, Process, Statement, Symptom, Text, Tool};
 
@@ -16,7 +16,7 @@ const MOST_SYMBOLS: usize = 12;
 
 fn rule<'a>(case: &Case<'a>, leads: &mut Leads<'a>) {
     let references: Vec<&Symptom> =
-        case.symptoms(kind::UNDEFINED_REFERENCE).filter(|s| s.field("by").is_none()).take(MOST_SYMBOLS).collect();
+        case.symptoms(kind::UNDEFINED_REFERENCE).filter(|s| s.field(field::BY).is_none()).take(MOST_SYMBOLS).collect();
     if case.is_live() && !references.is_empty() {
         from_link(case, &references, leads);
     }
@@ -62,7 +62,7 @@ fn identifier(symbol: &str) -> String {
 
 fn from_link<'a>(case: &Case<'a>, references: &[&Symptom], leads: &mut Leads<'a>) -> Option<()> {
     let who = failed_tools(case, |tool| tool == Tool::Linker).next().map_or(Who::Shell, Process::who);
-    let symbols: Vec<String> = references.iter().filter_map(|s| s.field("symbol")).map(str::to_owned).collect();
+    let symbols: Vec<String> = references.iter().filter_map(|s| s.field(field::SYMBOL)).map(str::to_owned).collect();
     let headers = case.ask(HeaderSearch {
         who,
         names: symbols.iter().map(|symbol| identifier(symbol)).collect(),
@@ -114,7 +114,7 @@ fn finding<'a>(
     better: Option<&Contender>,
 ) -> Lead<'a> {
     let (option, used) = (&library.name, &library.copies[0]);
-    let symbol = symptom.field("symbol").unwrap_or_default();
+    let symbol = symptom.field(field::SYMBOL).unwrap_or_default();
     let confidence = if header.is_some() && better.is_some() { Confidence::Observed } else { Confidence::Likely };
     let from = header
         .map_or_else(|| "the header that the code was compiled with".to_owned(), |header| header.path.to_string());
@@ -162,16 +162,16 @@ fn remedies<'a>(
 fn from_message<'a>(case: &Case<'a>, references: &[&'a Symptom], leads: &mut Leads<'a>) {
     if let Some(clue) = case.clue(&[(kind::HEADER_LIBRARY_VERSIONS, Fit::Settles)]) {
         // A prebuilt framework has more often met a stray library.
-        let clue = if clue.symptom.field("prebuilt").is_some() { clue.with(Fit::Usual) } else { clue };
+        let clue = if clue.symptom.field(field::PREBUILT).is_some() { clue.with(Fit::Usual) } else { clue };
         let field = |name| case.symptoms(kind::HEADER_LIBRARY_VERSIONS).find_map(|symptom| symptom.field(name));
-        let project = field("project").unwrap_or("the library");
-        let headline = match (field("header"), field("library")) {
+        let project = field(field::PROJECT).unwrap_or("the library");
+        let headline = match (field(field::HEADER), field(field::LIBRARY)) {
             (Some(header), Some(library)) => {
                 format!("the program was compiled with the headers of {project} {header}, and runs with {library}")
             }
             _ => format!("the headers of {project} and its library come from different installations"),
         };
-        let is_it = |file: &&Text| field("file").is_some_and(|stem| file.name().starts_with(stem));
+        let is_it = |file: &&Text| field(field::FILE).is_some_and(|stem| file.name().starts_with(stem));
         let loaded = case.processes().iter().find_map(|process| Some((process.who(), process.code().find(is_it)?)));
         let lead =
             Lead::from_clue(clue, loaded.map_or_else(|| project.to_owned(), |(_, file)| file.to_string()), headline)
@@ -182,7 +182,7 @@ fn from_message<'a>(case: &Case<'a>, references: &[&'a Symptom], leads: &mut Lea
                 .avoid("switching the version check off lets the mismatch corrupt data");
         return leads.add(lead);
     }
-    let known = references.iter().find_map(|symptom| Some((*symptom, release_of(symptom.field("symbol")?)?)));
+    let known = references.iter().find_map(|symptom| Some((*symptom, release_of(symptom.field(field::SYMBOL)?)?)));
     let Some((symptom, release)) = known.filter(|_| !case.is_live()) else { return };
     let project = release.project;
     let lead = Lead::from_clue(

@@ -1,6 +1,6 @@
 //! Where the header lies tells whose it is.
 
-use gpuwhy_knowledge::kind;
+use gpuwhy_knowledge::{field, kind};
 use gpuwhy_model::facts::{Contender, Origin, Whereabouts};
 use gpuwhy_model::{Change, Confidence, Process, Statement, Text, Tool};
 
@@ -26,7 +26,7 @@ pub fn decide<'a>(case: &Case<'a>, clue: Clue<'a>, header: &str, leads: &mut Lea
     }
     let package = Package::of_header(header);
     let stem = header.split(['/', '.']).next().unwrap_or(header).to_lowercase();
-    let in_angles = case.symptoms(kind::INCLUDE_LINE).any(|line| line.field("header") == Some(header));
+    let in_angles = case.symptoms(kind::INCLUDE_LINE).any(|line| line.field(field::HEADER) == Some(header));
     let is_a_dependencys = |copy: &Contender| {
         !COMMON.contains(&&*stem) && (in_angles || copy.directory.path.dir().name().to_lowercase().contains(&stem))
     };

@@ -1,6 +1,6 @@
 mod live;
 
-use gpuwhy_knowledge::kind;
+use gpuwhy_knowledge::{field, kind};
 use gpuwhy_model::{Symptom, Text};
 
 use super::outcome::decisive;
@@ -16,30 +16,30 @@ const AVOID: &str = "copying single headers leaves them at odds with their libra
 fn rule<'a>(case: &Case<'a>, leads: &mut Leads<'a>) {
     // Where the header lies can settle what its name does not.
     let stopper = decisive(case, kind::HEADER_NOT_FOUND, |_| Some(Fit::Settles));
-    if stopper.and_then(|clue| live::decide(case, clue, clue.symptom.field("header")?, leads)).is_none() {
+    if stopper.and_then(|clue| live::decide(case, clue, clue.symptom.field(field::HEADER)?, leads)).is_none() {
         from_message(case, leads);
     }
 }
 
 fn from_message<'a>(case: &Case<'a>, leads: &mut Leads<'a>) {
     let fit = |symptom: &Symptom| {
-        let header = symptom.field("header")?;
-        let in_angles = case.symptoms(kind::INCLUDE_LINE).any(|line| line.field("header") == Some(header));
+        let header = symptom.field(field::HEADER)?;
+        let in_angles = case.symptoms(kind::INCLUDE_LINE).any(|line| line.field(field::HEADER) == Some(header));
         Some(match Package::of_header(header) {
             Some(_) if is_compiled_at_run_time(symptom) => Fit::Sometimes,
             Some(_) => Fit::Settles,
-            None if in_angles || symptom.field("by").is_some() => Fit::Usual,
+            None if in_angles || symptom.field(field::BY).is_some() => Fit::Usual,
             None => Fit::Sometimes,
         })
     };
-    let wants_headers = |symptom: &Symptom| match symptom.field("parts") {
+    let wants_headers = |symptom: &Symptom| match symptom.field(field::PARTS) {
         Some(parts) if parts.contains("INCLUDE") => Some(Fit::Usual),
         _ => Some(Fit::Sometimes),
     };
     let clue = decisive(case, kind::HEADER_NOT_FOUND, fit);
     let Some(clue) = clue.or_else(|| decisive(case, kind::DEPENDENCY_NOT_FOUND, wants_headers)) else { return };
-    let Some(header) = clue.symptom.field("header") else {
-        let name = clue.symptom.field("package").unwrap_or_default();
+    let Some(header) = clue.symptom.field(field::HEADER) else {
+        let name = clue.symptom.field(field::PACKAGE).unwrap_or_default();
         let lead = Lead::from_clue(clue, name, format!("the headers of {name} may not be where the build looks"))
             .advise(format!("install the development files of {name}, or name their prefix to the build"))
             .settle(format!(
@@ -73,7 +73,7 @@ fn from_message<'a>(case: &Case<'a>, leads: &mut Leads<'a>) {
 
 /// Then the remedy is the runtime's own setting, and the cause is `jit-tool-missing`.
 fn is_compiled_at_run_time(symptom: &Symptom) -> bool {
-    let file = symptom.field("file").unwrap_or_default();
+    let file = symptom.field(field::FILE).unwrap_or_default();
     let marks = ["/tmp/tmp", "torchinductor", "/.triton/", "/.cache/", "/.cupy/", "/.theano/", "default_program"];
     marks.iter().any(|mark| file.contains(mark)) && !["pip-", "/uv/"].iter().any(|mark| file.contains(mark))
 }

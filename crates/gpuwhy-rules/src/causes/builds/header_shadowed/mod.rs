@@ -1,4 +1,4 @@
-use gpuwhy_knowledge::{kind, release_of};
+use gpuwhy_knowledge::{field, kind, release_of};
 use gpuwhy_model::facts::{Contest, Origin, Who};
 use gpuwhy_model::{Confidence, Text};
 
@@ -89,9 +89,9 @@ fn from_message<'a>(case: &Case<'a>, unknowns: &[Unknown<'a>], leads: &mut Leads
     let split =
         |path: &'a str| path.rsplit_once("/include/").map(|(prefix, rest)| (prefix, rest.split(['/', '.']).next()));
     let mixed = |unknown: &Unknown<'a>| {
-        let (prefix, family) = split(unknown.symptom.field("file")?)?;
+        let (prefix, family) = split(unknown.symptom.field(field::FILE)?)?;
         let other = |file: &'a str| split(file).is_some_and(|(other, same)| other != prefix && same == family);
-        case.symptoms(kind::INCLUDED_FROM).find(|line| line.field("file").is_some_and(other))
+        case.symptoms(kind::INCLUDED_FROM).find(|line| line.field(field::FILE).is_some_and(other))
     };
     let best = unknowns.iter().find_map(|unknown| Some((unknown, Some(mixed(unknown)?), Fit::Settles)));
     let known =
@@ -113,7 +113,7 @@ fn from_message<'a>(case: &Case<'a>, unknowns: &[Unknown<'a>], leads: &mut Leads
         return;
     };
     let known_header = release_of(&unknown.name).map(|release| release.header);
-    let header = includer.and(unknown.symptom.field("file")).or(known_header).unwrap_or_default();
+    let header = includer.and(unknown.symptom.field(field::FILE)).or(known_header).unwrap_or_default();
     let headline = match includer {
         Some(_) => format!("{header} is from another installation than the header that includes it"),
         None => format!("an old <{header}> may hide one that declares {}", spoken(&unknown.name)),

@@ -1,6 +1,6 @@
 //! The toolkit's own limit, the compiler that it met, and one that would do.
 
-use gpuwhy_knowledge::kind;
+use gpuwhy_knowledge::{field, kind};
 use gpuwhy_model::facts::{BuildTool, ToolFamily, Who};
 use gpuwhy_model::{Change, Confidence, Text};
 
@@ -11,7 +11,7 @@ use crate::causes::builds::tools::{at_hand, driver_of, everywhere, failed, in_us
 use crate::lead::{Clue, Fit, Lead, Leads};
 
 pub fn decide<'a>(case: &Case<'a>, clue: Clue<'a>, leads: &mut Leads<'a>) -> Option<()> {
-    let family = match clue.symptom.field("compiler") {
+    let family = match clue.symptom.field(field::COMPILER) {
         Some("clang") => ToolFamily::Clang,
         Some("gcc") | None => ToolFamily::Gcc,
         Some(_) => return None,
@@ -23,7 +23,7 @@ pub fn decide<'a>(case: &Case<'a>, clue: Clue<'a>, leads: &mut Leads<'a>) -> Opt
         |nvcc: &&BuildTool| clue.symptom.line.text.contains(&format!("{}/", nvcc.prefix)) && nvcc.prefix != "/usr";
     let nvcc = toolkits.iter().find(|nvcc| nvcc.ran).or(toolkits.iter().find(refused)).or(in_use(toolkits))?;
     let compiler = in_use(everywhere(case, who, family, None))?;
-    let stated = clue.symptom.field("newest").and_then(|version| version.split('.').next()?.parse().ok());
+    let stated = clue.symptom.field(field::NEWEST).and_then(|version| version.split('.').next()?.parse().ok());
     let newest = stated.or(limit(nvcc, family))?;
     let is_beyond = compiler.version.map(|(major, _)| major > newest);
     if !is_beyond.unwrap_or(kind::HOST_COMPILER_REJECTED.matches(clue.symptom)) {

@@ -1,6 +1,6 @@
 mod live;
 
-use gpuwhy_knowledge::kind;
+use gpuwhy_knowledge::{field, kind};
 
 use super::cuda::{newest_gcc, nvcc_release};
 use crate::Cause;
@@ -20,9 +20,9 @@ fn rule<'a>(case: &Case<'a>, leads: &mut Leads<'a>) {
     ];
     let Some(mut clue) = case.clue(&fits) else { return };
     let release = nvcc_release(case);
-    let stated = clue.symptom.field("newest").and_then(|version| version.split('.').next()?.parse().ok());
+    let stated = clue.symptom.field(field::NEWEST).and_then(|version| version.split('.').next()?.parse().ok());
     let newest = stated.or(release.and_then(newest_gcc));
-    let gcc = clue.symptom.field("gcc").and_then(|version| version.parse::<u32>().ok());
+    let gcc = clue.symptom.field(field::GCC).and_then(|version| version.parse::<u32>().ok());
     if gcc.zip(newest).is_some_and(|(gcc, newest)| gcc > newest) {
         clue = clue.with(Fit::Settles);
     }
@@ -33,7 +33,7 @@ fn rule<'a>(case: &Case<'a>, leads: &mut Leads<'a>) {
     }
     let compiler = gcc
         .map(|gcc| format!("GCC {gcc}"))
-        .unwrap_or_else(|| format!("this {}", clue.symptom.field("compiler").unwrap_or("host compiler")));
+        .unwrap_or_else(|| format!("this {}", clue.symptom.field(field::COMPILER).unwrap_or("host compiler")));
     let nvcc = release.map_or_else(|| "this nvcc".to_owned(), |(major, minor)| format!("CUDA {major}.{minor}"));
     let headline = match (too_old, clue.fit) {
         (true, _) => format!("{compiler} seems too old for this CUDA build"),
@@ -41,7 +41,7 @@ fn rule<'a>(case: &Case<'a>, leads: &mut Leads<'a>) {
         _ => format!("{nvcc} may not support {compiler}"),
     };
     let lead = Lead::from_clue(clue, "nvcc", headline);
-    let is_gcc = clue.symptom.field("compiler").is_none_or(|name| name == "gcc");
+    let is_gcc = clue.symptom.field(field::COMPILER).is_none_or(|name| name == "gcc");
     let lead = match newest.filter(|newest| is_gcc && gcc.is_none_or(|gcc| gcc > *newest)) {
         _ if too_old => lead.advise("load a newer compiler, and name it in CC, CXX and nvcc's -ccbin"),
         Some(n) => lead.fix(

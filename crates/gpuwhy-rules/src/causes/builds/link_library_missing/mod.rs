@@ -1,6 +1,6 @@
 mod live;
 
-use gpuwhy_knowledge::kind;
+use gpuwhy_knowledge::{field, kind};
 use gpuwhy_model::{Symptom, Text};
 
 use super::outcome::{closing_line_follows, decisive};
@@ -15,8 +15,9 @@ const AVOID: &str = "LD_LIBRARY_PATH is not searched for -l, and stubs on it bre
 
 fn rule<'a>(case: &Case<'a>, leads: &mut Leads<'a>) {
     let fit = |symptom: &Symptom| {
-        let library = symptom.field("library")?;
-        let skipped = case.symptoms(kind::LINK_CANDIDATE_SKIPPED).any(|copy| copy.field("library") == Some(library));
+        let library = symptom.field(field::LIBRARY)?;
+        let skipped =
+            case.symptoms(kind::LINK_CANDIDATE_SKIPPED).any(|copy| copy.field(field::LIBRARY) == Some(library));
         let mut earlier = case.evidence.output.symptoms.iter().take(case.position(symptom));
         let not_built = Package::of_library(library).is_none()
             && earlier.any(|other| kind::BUILD_STOPPED.matches(other) && other.line.number + 3 < symptom.line.number);
@@ -28,19 +29,19 @@ fn rule<'a>(case: &Case<'a>, leads: &mut Leads<'a>) {
         })
     };
     let wants_library =
-        |symptom: &Symptom| symptom.field("parts")?.to_lowercase().contains("lib").then_some(Fit::Usual);
+        |symptom: &Symptom| symptom.field(field::PARTS)?.to_lowercase().contains("lib").then_some(Fit::Usual);
     let clue = decisive(case, kind::LINK_LIBRARY_NOT_FOUND, fit)
         .or_else(|| decisive(case, kind::LINK_INPUT_MISSING, |_| Some(Fit::Usual)))
         .or_else(|| decisive(case, kind::DEPENDENCY_NOT_FOUND, wants_library));
     let Some(clue) = clue else { return };
 
-    let library = clue.symptom.field("library").or(clue.symptom.field("package")).unwrap_or_default();
+    let library = clue.symptom.field(field::LIBRARY).or(clue.symptom.field(field::PACKAGE)).unwrap_or_default();
     let file = library.strip_prefix(':').map_or_else(|| format!("lib{library}.so"), str::to_owned);
     if kind::LINK_LIBRARY_NOT_FOUND.matches(clue.symptom) && live::decide(case, clue, library, &file, leads).is_some() {
         return;
     }
     let package = Package::of_library(library);
-    let headline = match clue.symptom.field("library") {
+    let headline = match clue.symptom.field(field::LIBRARY) {
         Some(_) => format!("{file} is not where the linker looks for it"),
         None => format!("the library of {library} may not be where the build looks"),
     };

@@ -1,6 +1,6 @@
 //! The toolkit that the build took, and one that it could have taken.
 
-use gpuwhy_knowledge::kind;
+use gpuwhy_knowledge::{field, kind};
 use gpuwhy_model::facts::{Backend, BuildTool, Framework, ToolFamily, Who};
 use gpuwhy_model::{Confidence, Statement};
 
@@ -15,9 +15,9 @@ use crate::support::frameworks;
 /// `headline` is what the message says.
 pub fn finding<'a>(case: &Case<'a>, mut clue: Clue<'a>, headline: &str) -> Option<Lead<'a>> {
     let symptom = clue.symptom;
-    let target = symptom.field("target");
+    let target = symptom.field(field::TARGET);
     let is_ptx = kind::PTXAS_TOO_OLD.matches(symptom);
-    let family = match symptom.field("tool") {
+    let family = match symptom.field(field::TOOL) {
         _ if target.is_some_and(|target| target.starts_with("gfx")) => ToolFamily::Rocm,
         Some("NVRTC" | "clang") => return None,
         tool if is_ptx || tool.is_some_and(|tool| tool.contains("ptxas")) => ToolFamily::Ptxas,
@@ -28,16 +28,17 @@ pub fn finding<'a>(case: &Case<'a>, mut clue: Clue<'a>, headline: &str) -> Optio
     let number = |name| symptom.field(name).filter(|_| !is_ptx).and_then(release);
     let knows = |version| knows_target(version, target?);
     // Where none was seen to run, the variables may lead to several, and the message tells which it was.
-    let fits_the_message = |version: Release| match number("found") {
+    let fits_the_message = |version: Release| match number(field::FOUND) {
         Some(found) => version == found,
-        None => knows(version) != Some(true) && number("least").is_none_or(|least| version < least),
+        None => knows(version) != Some(true) && number(field::LEAST).is_none_or(|least| version < least),
     };
     let mut named = all.iter().filter(|tool| tool.ran || !tool.via.is_empty());
     let used = named.find(|tool| tool.ran || tool.version.is_none_or(fits_the_message))?;
 
     let torch = torch(case, Who::Process(0)).filter(|_| kind::TOOLKIT_DIFFERS.matches(symptom));
-    let wanted = number("wanted").or(torch.map(|(_, built_with)| built_with).filter(|_| number("least").is_none()));
-    let would_do = |version: Release| match (wanted, number("least"), knows(version)) {
+    let wanted =
+        number(field::WANTED).or(torch.map(|(_, built_with)| built_with).filter(|_| number(field::LEAST).is_none()));
+    let would_do = |version: Release| match (wanted, number(field::LEAST), knows(version)) {
         (Some(wanted), ..) => version.0 == wanted.0,
         (_, Some(least), _) => version >= least,
         (.., Some(knows)) => knows,

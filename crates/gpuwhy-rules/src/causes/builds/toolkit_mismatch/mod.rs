@@ -1,6 +1,6 @@
 mod live;
 
-use gpuwhy_knowledge::kind;
+use gpuwhy_knowledge::{field, kind};
 
 use super::cuda::releases_with;
 use crate::Cause;
@@ -19,7 +19,8 @@ fn rule<'a>(case: &Case<'a>, leads: &mut Leads<'a>) {
     ];
     let Some(mut clue) = case.clue(&fits) else { return };
     let field = |name| clue.symptom.field(name);
-    let [found, wanted, least, target, tool] = ["found", "wanted", "least", "target", "tool"].map(field);
+    let [found, wanted, least, target, tool] =
+        [field::FOUND, field::WANTED, field::LEAST, field::TARGET, field::TOOL].map(field);
     if clue.symptom.soft || tool.is_some_and(|tool| !["nvcc", "ptxas"].contains(&tool)) {
         clue = clue.at_most(Fit::Usual);
     }

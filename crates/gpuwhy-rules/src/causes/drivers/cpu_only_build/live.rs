@@ -1,6 +1,6 @@
 //! Compares what the frameworks were built for with the GPUs that are here.
 
-use gpuwhy_knowledge::kind;
+use gpuwhy_knowledge::{field, kind};
 use gpuwhy_model::facts::{Backend, Framework, GpuCensus, Site, Vendor, Who};
 use gpuwhy_model::{Change, Confidence, Symptom};
 
@@ -14,8 +14,8 @@ pub fn state<'a>(case: &Case<'a>, who: Who, said: Option<&Symptom>) -> State<'a>
     let mut frameworks = in_use(case, who);
     // A message about how something was built is about that package, which may be none of these.
     if let Some(said) = said.filter(|said| !kind::FRAMEWORK_SEES_NO_GPU.matches(said)) {
-        let about = said.field("package").unwrap_or(&said.line.text).to_lowercase();
-        frameworks.retain(|it| about.contains(&*it.path.name()) && said.field("package") != Some("torchvision"));
+        let about = said.field(field::PACKAGE).unwrap_or(&said.line.text).to_lowercase();
+        frameworks.retain(|it| about.contains(&*it.path.name()) && said.field(field::PACKAGE) != Some("torchvision"));
     } else if mapped_named(case, who, &["libOpenCL", "libvulkan"]).is_some() {
         return State::Unknown;
     }

@@ -1,6 +1,6 @@
 mod live;
 
-use gpuwhy_knowledge::kind;
+use gpuwhy_knowledge::{field, kind};
 use gpuwhy_model::Role;
 use gpuwhy_model::facts::Who;
 
@@ -49,7 +49,7 @@ fn from_message<'a>(case: &Case<'a>, leads: &mut Leads<'a>, mut clue: Clue<'a>) 
         clue = clue.at_most(Fit::Sometimes);
     }
     let of_torch = listed.is_some() || clue.symptom.line.text.contains("Torch not compiled");
-    let package = clue.symptom.field("package").unwrap_or(if of_torch { "PyTorch" } else { "the package" });
+    let package = clue.symptom.field(field::PACKAGE).unwrap_or(if of_torch { "PyTorch" } else { "the package" });
     let is = if clue.fit == Fit::Settles { "is" } else { "may be" };
     let remedy = match package {
         "PyTorch" | "torchvision" => {

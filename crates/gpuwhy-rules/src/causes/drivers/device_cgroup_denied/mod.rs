@@ -1,6 +1,6 @@
 mod state;
 
-use gpuwhy_knowledge::kind;
+use gpuwhy_knowledge::{field, kind};
 
 use super::live::{CANNOT_REACH, FINDS_NONE, consult, survey};
 use super::reading::{best_clue, settles_if};
@@ -24,9 +24,9 @@ fn from_message<'a>(case: &Case<'a>, leads: &mut Leads<'a>) {
     let container = case.symptom(kind::CONTAINER_SHOWN);
     // A scheduler filters out the GPUs that a job did not ask for, and is right to.
     let scheduled = case.has(kind::BATCH_JOB_SHOWN) && !case.has(kind::GPU_REQUESTED);
-    let filtered = case.symptoms(kind::DEVICE_FILTER_SHOWN).any(|shown| shown.field("reload").is_none());
+    let filtered = case.symptoms(kind::DEVICE_FILTER_SHOWN).any(|shown| shown.field(field::RELOAD).is_none());
     // amdgpu gives EPERM for reasons of its own too.
-    let of_kfd = case.symptoms(kind::GPU_NODE_FORBIDDEN).all(|node| node.field("path") == Some("/dev/kfd"));
+    let of_kfd = case.symptoms(kind::GPU_NODE_FORBIDDEN).all(|node| node.field(field::PATH) == Some("/dev/kfd"));
     let forbidden = settles_if(!of_kfd || filter.or(container).is_some(), Fit::Usual);
     let fits = [
         (kind::GPU_NODE_FORBIDDEN, if scheduled { Fit::Sometimes } else { forbidden }),
@@ -37,7 +37,7 @@ fn from_message<'a>(case: &Case<'a>, leads: &mut Leads<'a>) {
         (kind::NVML_NO_PERMISSION, Fit::Sometimes),
     ];
     let Some(clue) = best_clue(case, &fits) else { return };
-    let node = clue.symptom.field("path").unwrap_or("the GPU");
+    let node = clue.symptom.field(field::PATH).unwrap_or("the GPU");
     let keeps = if clue.fit == Fit::Settles { "keeps" } else { "may be keeping" };
     let lead = Lead::from_clue(clue, node, format!("a cgroup's device filter {keeps} this process from {node}"))
         .citing(filter.or(container))

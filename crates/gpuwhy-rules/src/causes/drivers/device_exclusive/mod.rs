@@ -1,6 +1,6 @@
 mod state;
 
-use gpuwhy_knowledge::kind;
+use gpuwhy_knowledge::{field, kind};
 
 use super::live::{FINDS_NONE, consult};
 use super::reading::{best_clue, settles_if};
@@ -46,7 +46,7 @@ fn from_message<'a>(case: &Case<'a>, leads: &mut Leads<'a>) {
         );
     }
     let Some(clue) = best_clue(case, &fits) else { return };
-    let lead = if case.has(kind::MPS_REFUSED) || clue.symptom.number("code") == Some(805) {
+    let lead = if case.has(kind::MPS_REFUSED) || clue.symptom.number(field::CODE) == Some(805) {
         Lead::from_clue(clue, "MPS", "the GPU is behind an MPS server that does not admit this process")
             .advise("run as the user who started MPS, with the same CUDA_MPS_PIPE_DIRECTORY")
             .admin("or stop MPS, if no job is using it", "echo quit | nvidia-cuda-mps-control")
@@ -57,7 +57,7 @@ fn from_message<'a>(case: &Case<'a>, leads: &mut Leads<'a>) {
                 "create an instance with nvidia-smi mig -cgi PROFILE -C, or leave MIG mode with nvidia-smi -mig 0",
             )
     } else {
-        let headline = match mode.and_then(|mode| mode.field("mode")).filter(|_| clue.fit == Fit::Settles) {
+        let headline = match mode.and_then(|mode| mode.field(field::MODE)).filter(|_| clue.fit == Fit::Settles) {
             Some(mode) => format!("the GPU's compute mode is {mode}, which shuts this process out"),
             None => "the GPU may be in an exclusive compute mode, and held by another process".to_owned(),
         };

@@ -1,6 +1,6 @@
 mod state;
 
-use gpuwhy_knowledge::kind;
+use gpuwhy_knowledge::{field, kind};
 
 use super::live::{CANNOT_REACH, FINDS_NONE, consult, survey};
 use super::reading::{bare_container, best_clue, settles_if};
@@ -22,7 +22,8 @@ fn rule<'a>(case: &Case<'a>, leads: &mut Leads<'a>) {
 
 fn from_message<'a>(case: &Case<'a>, leads: &mut Leads<'a>) {
     let absent = |name: &str| {
-        case.symptoms(kind::GPU_NODE_ABSENT).find(|node| node.field("path").is_some_and(|path| path.contains(name)))
+        case.symptoms(kind::GPU_NODE_ABSENT)
+            .find(|node| node.field(field::PATH).is_some_and(|path| path.contains(name)))
     };
     let uvm = absent("nvidia-uvm");
     // With no driver, or no nodes at all, the absence of this one says nothing.
@@ -37,7 +38,7 @@ fn from_message<'a>(case: &Case<'a>, leads: &mut Leads<'a>) {
         (kind::NO_CUDA_DEVICE, Fit::Rare),
     ];
     let Some(clue) = best_clue(case, &fits) else { return };
-    let path = uvm.unwrap_or(clue.symptom).field("path").unwrap_or("/dev/nvidia-uvm");
+    let path = uvm.unwrap_or(clue.symptom).field(field::PATH).unwrap_or("/dev/nvidia-uvm");
     let headline = match clue.fit {
         Fit::Settles => format!("{path} does not exist, and CUDA cannot start without it"),
         _ => format!("the driver may be loaded without having made {path}"),

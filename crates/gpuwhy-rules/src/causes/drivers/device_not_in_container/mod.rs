@@ -1,6 +1,6 @@
 mod state;
 
-use gpuwhy_knowledge::kind;
+use gpuwhy_knowledge::{field, kind};
 
 pub use self::state::is_left_out;
 use super::live::{CANNOT_REACH, FINDS_NONE, consult, survey};
@@ -25,7 +25,7 @@ fn from_message<'a>(case: &Case<'a>, leads: &mut Leads<'a>) {
     let container = bare_container(case);
     let inside = container.is_some();
     // These can also mean that the library is there under another name, or off the search path.
-    let misplaced = case.symptoms(kind::NO_CUDA_DRIVER).any(|missing| missing.field("link").is_some());
+    let misplaced = case.symptoms(kind::NO_CUDA_DRIVER).any(|missing| missing.field(field::LINK).is_some());
     let likelier = |otherwise| if inside { Fit::Usual } else { otherwise };
     let fits = [
         (kind::CONTAINER_LACKS_GPU, Fit::Settles),
@@ -44,7 +44,7 @@ fn from_message<'a>(case: &Case<'a>, leads: &mut Leads<'a>) {
         (kind::NVML_BLOCKED, Fit::Sometimes),
     ];
     let Some(clue) = best_clue(case, &fits) else { return };
-    let lead = match (clue.symptom.field("host"), clue.fit) {
+    let lead = match (clue.symptom.field(field::HOST), clue.fit) {
         (Some(_), _) => {
             Lead::from_clue(clue, "container", "the container engine is not set up to pass GPUs to a container")
                 .ask_admin("install the NVIDIA Container Toolkit on the host")

@@ -1,6 +1,6 @@
 mod state;
 
-use gpuwhy_knowledge::kind;
+use gpuwhy_knowledge::{field, kind};
 use gpuwhy_model::Text;
 
 use super::live::{CANNOT_REACH, FINDS_NONE, consult, survey};
@@ -23,10 +23,11 @@ fn rule<'a>(case: &Case<'a>, leads: &mut Leads<'a>) {
 
 fn from_message<'a>(case: &Case<'a>, leads: &mut Leads<'a>) {
     let listed = case.symptom(kind::GPU_NODE_LISTED);
-    let group = listed.into_iter().chain(case.symptoms(kind::GPU_NODE_REFUSED)).find_map(|line| line.field("group"));
-    let id = case.symptoms(kind::USER_GROUPS_LISTED).find(|id| id.number("uid") != Some(0));
+    let group =
+        listed.into_iter().chain(case.symptoms(kind::GPU_NODE_REFUSED)).find_map(|line| line.field(field::GROUP));
+    let id = case.symptoms(kind::USER_GROUPS_LISTED).find(|id| id.number(field::UID) != Some(0));
     let member = group
-        .zip(id.and_then(|id| id.field("groups")))
+        .zip(id.and_then(|id| id.field(field::GROUPS)))
         .map(|(group, groups)| groups.split([',', '(', ')']).any(|name| name == group));
     let mut fits = vec![
         (kind::GPU_NODE_REFUSED, Fit::Settles),
@@ -50,7 +51,7 @@ fn from_message<'a>(case: &Case<'a>, leads: &mut Leads<'a>) {
     let Some(mut clue) = best_clue(case, &fits) else { return };
     // rocminfo remarks on the group whatever the reason that it could not open the node.
     let other_reason = [kind::GPU_NODE_ABSENT, kind::GPU_NODE_FORBIDDEN, kind::KFD_HAS_NO_GPU];
-    if clue.symptom.field("group").is_some() && other_reason.into_iter().any(|kind| case.has(kind)) {
+    if clue.symptom.field(field::GROUP).is_some() && other_reason.into_iter().any(|kind| case.has(kind)) {
         clue = clue.at_most(Fit::Sometimes);
     }
     // Mesa warns of every render node that it cannot open, also in programs that need none.
@@ -58,7 +59,7 @@ fn from_message<'a>(case: &Case<'a>, leads: &mut Leads<'a>) {
     if clue.symptom.soft && later_failure(case, clue.symptom, &follows) {
         clue = clue.at_most(Fit::Sometimes);
     }
-    let node = clue.symptom.field("path").unwrap_or("the GPU's device nodes");
+    let node = clue.symptom.field(field::PATH).unwrap_or("the GPU's device nodes");
     let headline = match clue.fit {
         Fit::Settles => format!("this user is not allowed to open {node}"),
         _ => format!("this user may be outside the group that can open {node}"),

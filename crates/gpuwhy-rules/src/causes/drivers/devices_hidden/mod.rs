@@ -1,6 +1,6 @@
 mod state;
 
-use gpuwhy_knowledge::kind;
+use gpuwhy_knowledge::{field, kind};
 use gpuwhy_model::Symptom;
 
 use super::live::{FINDS_NONE, consult, survey};
@@ -23,7 +23,7 @@ fn rule<'a>(case: &Case<'a>, leads: &mut Leads<'a>) {
 fn from_message<'a>(case: &Case<'a>, leads: &mut Leads<'a>) {
     let settings = || case.symptoms(kind::GPU_SELECTION);
     let hiding = settings().find(|setting| hides_every_gpu(case, setting));
-    let doubtful = settings().all(|setting| setting.field("value") == Some("0")) && settings().next().is_some()
+    let doubtful = settings().all(|setting| setting.field(field::VALUE) == Some("0")) && settings().next().is_some()
         || case.has(kind::GPU_DRIVER_UNREACHABLE);
     let mut fits = vec![
         (kind::NO_CUDA_DEVICE, if doubtful { Fit::Rare } else { Fit::Usual }),
@@ -39,12 +39,12 @@ fn from_message<'a>(case: &Case<'a>, leads: &mut Leads<'a>) {
     }
     let Some(clue) = best_clue(case, &fits) else { return };
     let setting = hiding.or(settings().next());
-    let name = setting.and_then(|setting| setting.field("name")).unwrap_or(match () {
+    let name = setting.and_then(|setting| setting.field(field::NAME)).unwrap_or(match () {
         _ if kind::NO_HIP_DEVICE.matches(clue.symptom) => "ROCR_VISIBLE_DEVICES",
         _ if kind::NO_LEVEL_ZERO_DEVICE.matches(clue.symptom) => "ZE_AFFINITY_MASK",
         _ => "CUDA_VISIBLE_DEVICES",
     });
-    let headline = match hiding.and_then(|hiding| hiding.field("value")).filter(|_| clue.fit == Fit::Settles) {
+    let headline = match hiding.and_then(|hiding| hiding.field(field::VALUE)).filter(|_| clue.fit == Fit::Settles) {
         Some("") => format!("{name} is set but empty, which hides every GPU"),
         Some(value) => format!("{name}={value} names no GPU of this machine, which hides them all"),
         None => format!("{name} may be hiding the GPU that the program wants"),
@@ -62,11 +62,11 @@ fn from_message<'a>(case: &Case<'a>, leads: &mut Leads<'a>) {
 
 /// A runtime stops reading the list at its first entry that names no GPU.
 fn hides_every_gpu(case: &Case, setting: &Symptom) -> bool {
-    let first = setting.field("value").unwrap_or_default().split(',').next().unwrap_or_default();
+    let first = setting.field(field::VALUE).unwrap_or_default().split(',').next().unwrap_or_default();
     // nvidia-smi's numbers say nothing of another vendor's GPUs.
-    let rows = case.symptoms(kind::SMI_GPU_ROW).filter(|_| setting.field("name") == Some("CUDA_VISIBLE_DEVICES"));
+    let rows = case.symptoms(kind::SMI_GPU_ROW).filter(|_| setting.field(field::NAME) == Some("CUDA_VISIBLE_DEVICES"));
     match first.parse::<u64>() {
-        Ok(index) => rows.filter_map(|row| row.number("index")).max().is_some_and(|last| index > last),
+        Ok(index) => rows.filter_map(|row| row.number(field::INDEX)).max().is_some_and(|last| index > last),
         Err(_) => ["", "-1", "all", "none"].contains(&first) || first.starts_with('[') || first.starts_with("cuda:"),
     }
 }

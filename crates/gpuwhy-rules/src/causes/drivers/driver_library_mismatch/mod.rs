@@ -1,6 +1,6 @@
 mod state;
 
-use gpuwhy_knowledge::kind;
+use gpuwhy_knowledge::{field, kind};
 
 use super::live::{FINDS_NONE, consult, survey};
 use super::reading::{best_clue, driver_version};
@@ -30,8 +30,8 @@ fn from_message<'a>(case: &Case<'a>, leads: &mut Leads<'a>) {
     let Some(clue) = best_clue(case, &fits) else { return };
     let loaded = driver_version(case);
     let listed = case.symptom(kind::DRIVER_LIBRARY_VERSION);
-    let module = clue.symptom.field("driver").or(loaded.map(|(version, _)| version));
-    let library = clue.symptom.field("library").or(listed.and_then(|listed| listed.field("library")));
+    let module = clue.symptom.field(field::DRIVER).or(loaded.map(|(version, _)| version));
+    let library = clue.symptom.field(field::LIBRARY).or(listed.and_then(|listed| listed.field(field::LIBRARY)));
     let [module, library] = [module, library].map(|version| version.map(|v| format!(" ({v})")).unwrap_or_default());
     let are = if clue.fit == Fit::Settles { "are" } else { "may be" };
     let headline =

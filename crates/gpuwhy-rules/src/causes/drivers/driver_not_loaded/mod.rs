@@ -1,6 +1,6 @@
 mod state;
 
-use gpuwhy_knowledge::kind;
+use gpuwhy_knowledge::{field, kind};
 use gpuwhy_model::Text;
 
 use super::live::{CANNOT_REACH, FINDS_NONE, consult, survey};
@@ -52,7 +52,7 @@ fn from_message<'a>(case: &Case<'a>, leads: &mut Leads<'a>) {
         clue = clue.at_most(Fit::Usual);
     }
     let module = module(case);
-    let kernel = clue.symptom.field("kernel").or(build.and_then(|build| build.field("kernel")));
+    let kernel = clue.symptom.field(field::KERNEL).or(build.and_then(|build| build.field(field::KERNEL)));
     let headline = match (clue.fit, kernel) {
         (Fit::Settles, Some(kernel)) => format!("kernel {kernel} has no {module} module that it can load"),
         (Fit::Settles, None) => format!("the running kernel has no {module} module that it can load"),

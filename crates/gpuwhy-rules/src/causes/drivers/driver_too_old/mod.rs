@@ -1,7 +1,7 @@
 mod live;
 mod versions;
 
-use gpuwhy_knowledge::kind;
+use gpuwhy_knowledge::{field, kind};
 use gpuwhy_model::facts::Who;
 
 use super::reading::{best_clue, driver_version, settles_if};
@@ -62,7 +62,7 @@ fn rule<'a>(case: &Case<'a>, leads: &mut Leads<'a>) {
 fn from_message<'a>(case: &Case<'a>, leads: &mut Leads<'a>) {
     let loaded = driver_version(case);
     let used = case.symptom(kind::CUDA_VERSION_USED);
-    let needed = used.and_then(|used| versions::least_driver(cuda::release(used.field("cuda")?)?));
+    let needed = used.and_then(|used| versions::least_driver(cuda::release(used.field(field::CUDA)?)?));
     let branch = loaded.and_then(|(version, _)| version.split('.').next()?.parse::<u32>().ok());
     let enough = branch.zip(needed).map(|(branch, needed)| branch >= needed);
 
@@ -73,7 +73,7 @@ fn from_message<'a>(case: &Case<'a>, leads: &mut Leads<'a>) {
         (kind::GPU_IMAGE_REJECTED, Fit::Sometimes),
     ];
     // The installed nvcc need not be the one that built the program, which may bring a newer runtime.
-    if enough != Some(true) || used.is_some_and(|used| used.field("toolkit").is_some()) {
+    if enough != Some(true) || used.is_some_and(|used| used.field(field::TOOLKIT).is_some()) {
         // "Insufficient" is also what the runtime says where there is no driver at all.
         let absent = case.has(kind::NO_CUDA_DRIVER) || case.has(kind::GPU_DRIVER_UNREACHABLE);
         let too_old = enough == Some(false);
@@ -92,12 +92,12 @@ fn from_message<'a>(case: &Case<'a>, leads: &mut Leads<'a>) {
     let Some(clue) = best_clue(case, &fits) else { return };
 
     let version = live::kernel_driver(case, case.who()).or(loaded.map(|(version, _)| version));
-    let driver = match (version, clue.symptom.number("found")) {
+    let driver = match (version, clue.symptom.number(field::FOUND)) {
         (Some(version), _) => format!("NVIDIA driver {version}"),
         (None, Some(found)) => format!("the NVIDIA driver, made for CUDA {}.{},", found / 1000, found % 1000 / 10),
         (None, None) => "the NVIDIA driver".to_owned(),
     };
-    let cuda = clue.symptom.field("cuda").or(used.and_then(|used| used.field("cuda")));
+    let cuda = clue.symptom.field(field::CUDA).or(used.and_then(|used| used.field(field::CUDA)));
     let program = cuda.map_or("the CUDA that this program was built with".to_owned(), |cuda| format!("CUDA {cuda}"));
     let is = if clue.fit == Fit::Settles { "is" } else { "may be" };
     let upgrade = match needed.filter(|_| enough == Some(false)) {

@@ -1,6 +1,6 @@
 mod state;
 
-use gpuwhy_knowledge::kind;
+use gpuwhy_knowledge::{field, kind};
 
 use super::live::{FINDS_NONE, consult, survey};
 use super::reading::{best_clue, sees_no_gpu, settles_if};
@@ -32,11 +32,12 @@ fn from_message<'a>(case: &Case<'a>, leads: &mut Leads<'a>) {
         fits.push((kind::CUDA_INIT_FAILED, Fit::Rare));
     }
     // Other codes have also come from bugs in NCCL.
-    let wrong_state = case.symptoms(kind::NVSWITCH_MULTICAST_FAILED).any(|failed| failed.number("code") == Some(401));
+    let wrong_state =
+        case.symptoms(kind::NVSWITCH_MULTICAST_FAILED).any(|failed| failed.number(field::CODE) == Some(401));
     fits.push((kind::NVSWITCH_MULTICAST_FAILED, settles_if(wrong_state, Fit::Usual)));
     let Some(clue) = best_clue(case, &fits) else { return };
     let differs = case.symptom(kind::FABRIC_MANAGER_VERSION_DIFFERS);
-    let headline = match differs.and_then(|differs| differs.field("manager").zip(differs.field("driver"))) {
+    let headline = match differs.and_then(|differs| differs.field(field::MANAGER).zip(differs.field(field::DRIVER))) {
         Some((manager, driver)) => format!("fabric manager {manager} will not start with driver {driver}"),
         None if clue.fit == Fit::Settles => "the fabric manager has not set up this machine's NVSwitches".to_owned(),
         None => "on a machine with NVSwitches, the fabric manager may not be running".to_owned(),

@@ -1,7 +1,7 @@
 mod live;
 mod targets;
 
-use gpuwhy_knowledge::kind;
+use gpuwhy_knowledge::{field, kind};
 use gpuwhy_model::facts::Who;
 
 use super::reading::best_clue;
@@ -57,11 +57,11 @@ fn from_message<'a>(case: &Case<'a>, leads: &mut Leads<'a>) {
         clue = clue.at_most(Fit::Sometimes);
     }
     let mut naming = case.symptoms(kind::NO_CODE_FOR_GPU).chain(case.symptoms(kind::GPU_TARGET_SHOWN));
-    let named = naming.find(|symptom| symptom.field("target").is_some());
+    let named = naming.find(|symptom| symptom.field(field::TARGET).is_some());
     let present = targets::present(case, case.who());
     let only = present.first().filter(|first| present.iter().all(|gpu| gpu.target == first.target));
     let only = only.map(|gpu| gpu.target.to_string());
-    let target = named.and_then(|named| named.field("target")).or(only.as_deref());
+    let target = named.and_then(|named| named.field(field::TARGET)).or(only.as_deref());
     let gpu = target.map_or("this GPU's architecture".to_owned(), |target| format!("this GPU ({target})"));
     let holds = if clue.fit == Fit::Settles { "holds" } else { "may hold" };
     let headline = format!("the program or one of its libraries {holds} no code for {gpu}");

@@ -1,7 +1,7 @@
 mod state;
 mod xids;
 
-use gpuwhy_knowledge::kind;
+use gpuwhy_knowledge::{field, kind};
 use gpuwhy_model::Symptom;
 
 use super::live::{FINDS_NONE, consult, survey};
@@ -29,7 +29,7 @@ fn rule<'a>(case: &Case<'a>, leads: &mut Leads<'a>) {
 }
 
 fn from_message<'a>(case: &Case<'a>, leads: &mut Leads<'a>) {
-    let record = |symptom: &'a Symptom| Some((symptom, xids::find(symptom.number("xid")?)?));
+    let record = |symptom: &'a Symptom| Some((symptom, xids::find(symptom.number(field::XID)?)?));
     let records = || case.symptoms(kind::XID).filter_map(record);
     // A GPU that does not come back from a suspend is lost to its driver, and not broken.
     let lost = settles_if(!case.has(kind::MACHINE_RESUMED), Fit::Sometimes);
@@ -57,7 +57,7 @@ fn from_message<'a>(case: &Case<'a>, leads: &mut Leads<'a>) {
     }
 
     let Some(clue) = clue else { return };
-    let address = clue.symptom.field("gpu");
+    let address = clue.symptom.field(field::GPU);
     let gpu = address.map_or("the GPU".to_owned(), |address| format!("the GPU at {address}"));
     let has = if clue.fit == Fit::Settles { "has" } else { "may have" };
     let detail =

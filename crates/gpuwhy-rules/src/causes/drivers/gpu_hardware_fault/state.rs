@@ -1,4 +1,4 @@
-use gpuwhy_knowledge::kind;
+use gpuwhy_knowledge::{field, kind};
 use gpuwhy_model::facts::Vendor;
 use gpuwhy_model::{Confidence, Symptom, counted};
 
@@ -48,7 +48,7 @@ fn in_kernel_log<'a>(scene: &Scene<'_, 'a>) -> Option<Lead<'a>> {
     let now = evidence.machine.as_ref()?.time;
     let started = evidence.run.as_ref().map_or(now, |run| run.started / 1_000_000_000);
     let weigh = |record: &'a Symptom| {
-        let xid = record.number("xid").and_then(xids::find);
+        let xid = record.number(field::XID).and_then(xids::find);
         let fit = match xid.map(|xid| xid.blame) {
             Some(xids::Blame::Hardware(fit)) => fit,
             None if !kind::XID.matches(record) => Fit::Settles,
@@ -65,7 +65,7 @@ fn in_kernel_log<'a>(scene: &Scene<'_, 'a>) -> Option<Lead<'a>> {
     let ours = records.filter(|record| record.line.text.contains("NVRM") == (scene.maker == Vendor::Nvidia));
     let (is_sure, _, record, xid, is_lost) = ours.filter_map(weigh).max_by_key(|found| (found.0, found.1))?;
 
-    let address = record.field("gpu");
+    let address = record.field(field::GPU);
     let gpu = address.map_or("a GPU".to_owned(), |address| format!("the GPU at {address}"));
     let detail = xid.map(|xid| format!(": {} (Xid {})", xid.means, xid.number)).unwrap_or_default();
     let has = if is_sure { "has" } else { "may have" };

@@ -1,6 +1,6 @@
 mod state;
 
-use gpuwhy_knowledge::kind;
+use gpuwhy_knowledge::{field, kind};
 use gpuwhy_model::Symptom;
 
 use super::live::consult;
@@ -22,7 +22,7 @@ fn rule<'a>(case: &Case<'a>, leads: &mut Leads<'a>) {
 
 fn from_message<'a>(case: &Case<'a>, leads: &mut Leads<'a>) {
     let nearly_full = |row: &&Symptom| {
-        row.number("used").zip(row.number("total")).is_some_and(|(used, total)| used >= total - total / 20)
+        row.number(field::USED).zip(row.number(field::TOTAL)).is_some_and(|(used, total)| used >= total - total / 20)
     };
     let full = case.symptoms(kind::SMI_USAGE_ROW).find(nearly_full);
     let fits = [
@@ -32,7 +32,7 @@ fn from_message<'a>(case: &Case<'a>, leads: &mut Leads<'a>) {
         (kind::CUDA_BUSY, if full.is_some() { Fit::Usual } else { Fit::Rare }),
     ];
     let Some(mut clue) = best_clue(case, &fits) else { return };
-    let [wanted, free] = ["wanted", "free"].map(|name| clue.symptom.field(name));
+    let [wanted, free] = [field::WANTED, field::FREE].map(|name| clue.symptom.field(name));
     if kind::GPU_OUT_OF_MEMORY.matches(clue.symptom) && is_of_the_host(clue.symptom) {
         clue = clue.at_most(Fit::Rare);
     }
@@ -48,7 +48,7 @@ fn from_message<'a>(case: &Case<'a>, leads: &mut Leads<'a>) {
     };
     let lead = Lead::from_clue(clue, "GPU memory", headline)
         .citing(full)
-        .citing(case.symptoms(kind::SMI_PROCESS_ROW).max_by_key(|process| process.number("used")))
+        .citing(case.symptoms(kind::SMI_PROCESS_ROW).max_by_key(|process| process.number(field::USED)))
         .fix(
             "see whether other processes hold it",
             "nvidia-smi --query-compute-apps=pid,name,used_memory --format=csv || rocm-smi --showpids",
@@ -67,7 +67,7 @@ fn is_of_the_host(symptom: &Symptom) -> bool {
 
 /// There was ample room, or it wanted a terabyte, which no GPU has.
 fn is_miscalculated(symptom: &Symptom) -> bool {
-    let [wanted, free] = ["wanted", "free"].map(|name| symptom.field(name).and_then(gib));
+    let [wanted, free] = [field::WANTED, field::FREE].map(|name| symptom.field(name).and_then(gib));
     wanted.is_some_and(|wanted| wanted >= 1024.0 || free.is_some_and(|free| free > 2.0 * wanted + 1.0))
 }
 

@@ -1,6 +1,6 @@
 mod state;
 
-use gpuwhy_knowledge::kind;
+use gpuwhy_knowledge::{field, kind};
 
 use super::live::{CANNOT_REACH, FINDS_NONE, consult};
 use super::reading::{NO_GPU, best_clue, settles_if};
@@ -22,8 +22,8 @@ fn from_message<'a>(case: &Case<'a>, leads: &mut Leads<'a>) {
     if case.has(kind::GPU_REQUESTED) || case.has(kind::GPU_PROBE_FAILED) {
         return;
     }
-    let marked = case.symptoms(kind::GPU_SELECTION).find(|set| set.field("value") == Some("NoDevFiles"));
-    let script = case.symptoms(kind::BATCH_JOB_SHOWN).find(|job| job.field("script").is_some());
+    let marked = case.symptoms(kind::GPU_SELECTION).find(|set| set.field(field::VALUE) == Some("NoDevFiles"));
+    let script = case.symptoms(kind::BATCH_JOB_SHOWN).find(|job| job.field(field::SCRIPT).is_some());
     let shown = marked.or(script);
     let sign = shown.or(case.symptom(kind::BATCH_JOB_SHOWN)).or(case.symptom(kind::LOGIN_NODE_SHOWN));
     let on_a_cluster = |otherwise| if sign.is_some() { Fit::Usual } else { otherwise };

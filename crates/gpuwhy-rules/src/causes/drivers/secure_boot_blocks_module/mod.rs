@@ -1,6 +1,6 @@
 mod state;
 
-use gpuwhy_knowledge::kind;
+use gpuwhy_knowledge::{field, kind};
 
 use super::live::{CANNOT_REACH, FINDS_NONE, consult, survey};
 use super::reading::{best_clue, module, settles_if};
@@ -22,9 +22,10 @@ fn rule<'a>(case: &Case<'a>, leads: &mut Leads<'a>) {
 
 fn from_message<'a>(case: &Case<'a>, leads: &mut Leads<'a>) {
     let enabled = case.symptom(kind::SECURE_BOOT_ON);
-    let of_a_gpu = case.symptoms(kind::MODULE_SIGNATURE_REJECTED).any(|rejected| rejected.field("module").is_some())
-        || case.has(kind::GPU_DRIVER_UNREACHABLE)
-        || case.has(kind::GPU_MODULE_NOT_PERMITTED);
+    let of_a_gpu =
+        case.symptoms(kind::MODULE_SIGNATURE_REJECTED).any(|rejected| rejected.field(field::MODULE).is_some())
+            || case.has(kind::GPU_DRIVER_UNREACHABLE)
+            || case.has(kind::GPU_MODULE_NOT_PERMITTED);
     let fits = [
         (kind::MODULE_SIGNATURE_REJECTED, settles_if(of_a_gpu, Fit::Usual)),
         (kind::GPU_MODULE_NOT_PERMITTED, settles_if(enabled.is_some(), Fit::Usual)),

@@ -1,6 +1,6 @@
 mod state;
 
-use gpuwhy_knowledge::kind;
+use gpuwhy_knowledge::{field, kind};
 use gpuwhy_model::Symptom;
 
 use super::live::consult;
@@ -22,7 +22,7 @@ fn rule<'a>(case: &Case<'a>, leads: &mut Leads<'a>) {
 
 fn from_message<'a>(case: &Case<'a>, leads: &mut Leads<'a>) {
     let is_virtual = |row: &&Symptom| {
-        let name = row.field("name").unwrap_or_default();
+        let name = row.field(field::NAME).unwrap_or_default();
         // Profiles are named for their memory and use, such as A10-24Q and A100-40C.
         let profile = name.rsplit_once('-').and_then(|(_, end)| end.strip_suffix(['Q', 'C', 'B', 'A']));
         profile.is_some_and(|gib| gib.parse::<u8>().is_ok())

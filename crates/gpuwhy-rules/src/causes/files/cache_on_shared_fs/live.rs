@@ -1,6 +1,6 @@
 //! Whether the cache in question lies on a file system that other nodes mount too.
 
-use gpuwhy_knowledge::kind;
+use gpuwhy_knowledge::{field, kind};
 use gpuwhy_model::facts::Who;
 use gpuwhy_model::{Confidence, Errno, Mount, Statement};
 
@@ -44,7 +44,8 @@ fn state<'a>(case: &Case<'a>, clue: Clue<'a>) -> State<'a> {
     let told = Place::told_of(case, who, symptom);
     let is_guess = told.is_none();
     let on_shared = |place: &Place| place.mount(case).is_some_and(is_shared) && case.file(who, &place.root).is_some();
-    let guess = || Place::in_use(case, who).into_iter().find(on_shared).filter(|_| symptom.field("path").is_none());
+    let guess =
+        || Place::in_use(case, who).into_iter().find(on_shared).filter(|_| symptom.field(field::PATH).is_none());
     let Some((mount, place)) = told.or_else(guess).and_then(|place| Some((place.mount(case)?, place))) else {
         return State::Unknown;
     };

@@ -1,6 +1,6 @@
 mod live;
 
-use gpuwhy_knowledge::kind;
+use gpuwhy_knowledge::{field, kind};
 use gpuwhy_model::Symptom;
 
 use super::caches::Cache;
@@ -28,19 +28,19 @@ fn rule<'a>(case: &Case<'a>, leads: &mut Leads<'a>) {
 fn clue<'a>(case: &Case<'a>) -> Option<Clue<'a>> {
     let in_cache = |symptom: &'a Symptom| Cache::of(case, symptom).is_some();
     let if_cache = |otherwise| move |symptom| Some(if in_cache(symptom) { Fit::Settles } else { otherwise });
-    let shared = |symptom: &Symptom| symptom.field("path").is_some_and(looks_shared);
+    let shared = |symptom: &Symptom| symptom.field(field::PATH).is_some_and(looks_shared);
     let clues = [
         graded(case, kind::STALE_HANDLE, if_cache(Fit::Sometimes)),
         graded(case, kind::LOCK_UNSUPPORTED, if_cache(Fit::Usual)),
         graded(case, kind::BUSY_FILE, if_cache(Fit::Sometimes)),
-        graded(case, kind::CACHE_PATH_GONE, |symptom| match symptom.field("path")? {
+        graded(case, kind::CACHE_PATH_GONE, |symptom| match symptom.field(field::PATH)? {
             // The library is also absent after a build that failed.
             path if path.contains("torch_extensions") => Some(Fit::Rare),
             // A file that the process had just written was gone when it came to rename it.
             _ if shared(symptom) || symptom.line.text.contains("' -> '") => Some(Fit::Settles),
             _ => Some(Fit::Usual),
         }),
-        graded(case, kind::CACHE_DATABASE_FAILED, |symptom| match symptom.field("reason")? {
+        graded(case, kind::CACHE_DATABASE_FAILED, |symptom| match symptom.field(field::REASON)? {
             "locking protocol" => Some(Fit::Settles),
             "database is locked" | "disk I/O error" => Some(Fit::Usual),
             _ => Some(Fit::Sometimes),

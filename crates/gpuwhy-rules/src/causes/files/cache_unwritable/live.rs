@@ -1,6 +1,6 @@
 //! What keeps a process from writing to a directory, as the machine shows it.
 
-use gpuwhy_knowledge::kind;
+use gpuwhy_knowledge::{field, kind};
 use gpuwhy_model::facts::{File, FileAt, FileKind, Presence};
 use gpuwhy_model::{Action, Confidence, Errno, FailedCall, Level, Process, Statement, Symptom, Text};
 
@@ -121,7 +121,7 @@ pub fn from_state<'a>(case: &Case<'a>, leads: &mut Leads<'a>, clue: Option<Clue<
     let pocl = (case.level() < Level::Calls).then(|| failed_in_pocl(case, process)).flatten();
     let vague = case.clue(&RUNTIME_FAILED.map(|kind| (kind, Fit::Usual))).filter(|_| pocl.is_some());
     let state = || {
-        let path = clue.and_then(|clue| clue.symptom.field("path")).map(Text::from);
+        let path = clue.and_then(|clue| clue.symptom.field(field::PATH)).map(Text::from);
         let told = clue.and_then(|clue| Place::told_of(case, process.who(), clue.symptom));
         let temporary = || Place::of(case, process.who(), TEMPORARY).filter(|_| path.is_none());
         let is_about_temporary =
@@ -146,7 +146,7 @@ pub fn from_state<'a>(case: &Case<'a>, leads: &mut Leads<'a>, clue: Option<Clue<
 /// Whether the machine shows that the message's path is in no temporary or cache directory.
 pub fn is_about_own_file<'a>(case: &Case<'a>, symptom: &'a Symptom) -> bool {
     let path = symptom
-        .field("path")
+        .field(field::PATH)
         .filter(|_| case.is_live() && Cache::of(case, symptom).is_none_or(|c| c.runtime.is_empty()));
     path.is_some_and(|path| Place::holding(case, case.who(), &path.into()).is_none())
 }

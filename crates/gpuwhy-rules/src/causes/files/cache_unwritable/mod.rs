@@ -1,6 +1,6 @@
 mod live;
 
-use gpuwhy_knowledge::kind;
+use gpuwhy_knowledge::{field, kind};
 use gpuwhy_model::Symptom;
 
 use super::caches::Cache;
@@ -36,12 +36,12 @@ fn clue<'a>(case: &Case<'a>) -> Option<Clue<'a>> {
     let full = case.has(kind::NO_SPACE) || case.has(kind::QUOTA_EXCEEDED);
     let said = case.clue(&said).filter(|_| !full);
     let refused = graded(case, kind::PATH_REFUSED, |symptom| refusal_fit(case, symptom));
-    let read_only = graded(case, kind::READ_ONLY_PATH, |symptom| match symptom.field("path") {
+    let read_only = graded(case, kind::READ_ONLY_PATH, |symptom| match symptom.field(field::PATH) {
         Some(path) if is_system(path) => None,
         path if path.is_some_and(is_scratch) || Cache::of(case, symptom).is_some() => Some(Fit::Settles),
         _ => Some(Fit::Sometimes),
     });
-    let database = graded(case, kind::CACHE_DATABASE_FAILED, |symptom| match symptom.field("reason")? {
+    let database = graded(case, kind::CACHE_DATABASE_FAILED, |symptom| match symptom.field(field::REASON)? {
         "attempt to write a readonly database" | "unable to open database file" => Some(Fit::Usual),
         "disk I/O error" => Some(Fit::Sometimes),
         _ => None,
@@ -58,7 +58,7 @@ fn clue<'a>(case: &Case<'a>) -> Option<Clue<'a>> {
 
 fn from_message<'a>(case: &Case<'a>, clue: Clue<'a>) -> Lead<'a> {
     let cache = Cache::or_temporary(case, clue.symptom);
-    let path = clue.symptom.field("path");
+    let path = clue.symptom.field(field::PATH);
     let place = path.map_or_else(|| cache.name(), str::to_owned);
     let verb = if clue.fit == Fit::Settles { "cannot be written" } else { "may not be writable" };
     let lead = Lead::from_clue(clue, &place, format!("{place} {verb}: it is missing, read-only or someone else's"));
@@ -77,7 +77,7 @@ fn from_message<'a>(case: &Case<'a>, clue: Clue<'a>) -> Lead<'a> {
 
 /// EACCES is also what running a file on a noexec mount gives, so it matters what was being done.
 fn refusal_fit<'a>(case: &Case<'a>, symptom: &'a Symptom) -> Option<Fit> {
-    let path = symptom.field("path").filter(|path| !is_system(path))?;
+    let path = symptom.field(field::PATH).filter(|path| !is_system(path))?;
     let text = symptom.line.text.replace(path, "").to_lowercase();
     let says = |words: &[&str]| words.iter().any(|word| text.contains(word));
     let creates = step(case, symptom, "create") || says(&["creat", "mkdir", "writ", "output file"]);

@@ -1,6 +1,6 @@
 //! Which file system ran out. A failed `write` is not watched, so that is often told from what the run left behind.
 
-use gpuwhy_knowledge::kind;
+use gpuwhy_knowledge::{field, kind};
 use gpuwhy_model::facts::{ContentsOf, Who};
 use gpuwhy_model::{Confidence, End, Errno, Level, Process, Statement, Text, Tool, signal, size};
 
@@ -93,7 +93,9 @@ fn told<'a>(case: &Case<'a>, clue: Clue<'a>) -> Option<Lead<'a>> {
     let is_quota = kind::QUOTA_EXCEEDED.matches(clue.symptom);
     let (process, who) = (case.culprit()?, case.who());
     let place = Place::told_of(case, who, clue.symptom);
-    if let Some(path) = clue.symptom.field("path").map(Text::from).or(place.as_ref().map(|place| place.root.clone())) {
+    if let Some(path) =
+        clue.symptom.field(field::PATH).map(Text::from).or(place.as_ref().map(|place| place.root.clone()))
+    {
         let volume = Volume { is_quota, ..Volume::at(case, who, &path)? };
         return (clue.fit == Fit::Settles || volume.is_full()).then(|| volume.finding(case, who, &path, place, None));
     }

@@ -1,7 +1,7 @@
 mod live;
 mod volume;
 
-use gpuwhy_knowledge::kind;
+use gpuwhy_knowledge::{field, kind};
 use gpuwhy_model::Symptom;
 
 use super::caches::Cache;
@@ -32,8 +32,8 @@ fn clue<'a>(case: &Case<'a>) -> Option<Clue<'a>> {
         let of_the_kernel = |path: &str| ["/dev/", "/sys/", "/proc/"].iter().any(|place| path.starts_with(place));
         // These report a full table or pool with the same errno.
         let others = ["ibv_", "inotify", "watch", "cgroup", "mlx5", "fi_", "ioctl", "hugepage", "bpf", "sem_", "mq_"];
-        let text = symptom.line.text.replace(symptom.field("path").unwrap_or_default(), "");
-        !symptom.field("path").is_some_and(of_the_kernel)
+        let text = symptom.line.text.replace(symptom.field(field::PATH).unwrap_or_default(), "");
+        !symptom.field(field::PATH).is_some_and(of_the_kernel)
             && !same_line(case, kind::SHM_FULL, symptom)
             && !same_line(case, kind::SYSTEM_V_FULL, symptom)
             && !others.iter().any(|word| text.contains(word))
@@ -57,7 +57,7 @@ fn clue<'a>(case: &Case<'a>) -> Option<Clue<'a>> {
 
 fn from_message<'a>(case: &Case<'a>, leads: &mut Leads<'a>, clue: Clue<'a>) {
     let (symptom, listed) = (clue.symptom, case.symptom(kind::FULL_DISK_LISTED));
-    let path = symptom.field("path").or(listed.and_then(|df| df.field("point")));
+    let path = symptom.field(field::PATH).or(listed.and_then(|df| df.field(field::POINT)));
     let place = path.unwrap_or("the file being written");
     let headline = match clue.fit {
         _ if kind::QUOTA_EXCEEDED.matches(symptom) => format!("your quota is used up on the file system of {place}"),

@@ -1,6 +1,6 @@
 //! Code that was refused although its mount and its mode allow it.
 
-use gpuwhy_knowledge::kind;
+use gpuwhy_knowledge::{field, kind};
 use gpuwhy_model::facts::{CodeAt, CodePolicies, FileKind, KernelLog, Object, Policies, Who};
 use gpuwhy_model::{Action, Change, Confidence, Errno, FailedCall, Process, Symptom, Text};
 
@@ -31,7 +31,7 @@ pub fn rule<'a>(case: &Case<'a>, leads: &mut Leads<'a>, clue: Option<Clue<'a>>) 
         return true;
     }
     let mount = clue.and_then(|clue| {
-        let path = case.file(case.who(), clue.symptom.field("path").filter(|path| path.contains('/'))?)?;
+        let path = case.file(case.who(), clue.symptom.field(field::PATH).filter(|path| path.contains('/'))?)?;
         case.evidence.view(case.who())?.mount_of(&path.path).filter(|mount| mount.has("noexec"))
     });
     let state =
@@ -108,7 +108,7 @@ fn policy<'a>(case: &Case<'a>, process: &Process, call: &FailedCall) -> (&'a str
         _ if is_mapping => "a security policy, such as AppArmor or PR_SET_MDWE,",
         _ => "a security policy, such as AppArmor or Landlock,",
     };
-    (record.and_then(|record| record.field("policy")).unwrap_or(inferred), record)
+    (record.and_then(|record| record.field(field::POLICY)).unwrap_or(inferred), record)
 }
 
 fn lifting<'a>(lead: Lead<'a>, policy: &str, path: Option<&Text>) -> Lead<'a> {
@@ -125,15 +125,15 @@ fn lifting<'a>(lead: Lead<'a>, policy: &str, path: Option<&Text>) -> Lead<'a> {
 }
 
 fn executable_stack<'a>(case: &Case<'a>, symptom: &Symptom) -> Option<Lead<'a>> {
-    let (process, name) = (case.culprit()?, Text::from(symptom.field("path")?));
+    let (process, name) = (case.culprit()?, Text::from(symptom.field(field::PATH)?));
     let who = process.who();
     let mapped = process.code().find(|file| file.name() == name.name());
     let searched = || dlopen(case, process, name.clone())?.objects.first().and_then(Object::path);
     let path = &case.file(who, mapped.or_else(searched)?)?.path;
     case.ask(CodeAt { who, path: path.clone() })?.filter(|code| code.executable_stack)?;
 
-    let by_glibc = symptom.field("reason").is_none_or(|reason| reason == "Invalid");
-    let refuser = match symptom.field("reason") {
+    let by_glibc = symptom.field(field::REASON).is_none_or(|reason| reason == "Invalid");
+    let refuser = match symptom.field(field::REASON) {
         _ if by_glibc => "dlopen refuses since glibc 2.41",
         Some("Operation") => "a seccomp filter refuses",
         _ if policies(case, who).selinux_enforcing => "SELinux refuses",

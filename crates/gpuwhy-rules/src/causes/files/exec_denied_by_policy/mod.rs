@@ -1,6 +1,6 @@
 mod live;
 
-use gpuwhy_knowledge::kind;
+use gpuwhy_knowledge::{field, kind};
 use gpuwhy_model::Text;
 
 use crate::Cause;
@@ -33,7 +33,7 @@ fn clue<'a>(case: &Case<'a>) -> Option<Clue<'a>> {
     ]);
     let record = case.symptom(kind::POLICY_DENIED_CODE);
     // A noexec mount answers mmap with EPERM, a security module with EACCES.
-    let mappings = graded(case, kind::MAP_SEGMENT_FAILED, |symptom| match symptom.field("reason") {
+    let mappings = graded(case, kind::MAP_SEGMENT_FAILED, |symptom| match symptom.field(field::REASON) {
         Some("Permission denied") => Some(Fit::Settles),
         Some(_) => None,
         None => Some(if record.is_some() { Fit::Settles } else { Fit::Rare }),
@@ -46,11 +46,13 @@ fn clue<'a>(case: &Case<'a>) -> Option<Clue<'a>> {
 fn from_message<'a>(case: &Case<'a>, leads: &mut Leads<'a>, clue: Clue<'a>) {
     let symptom = clue.symptom;
     let (record, service) = (case.symptom(kind::POLICY_DENIED_CODE), case.symptom(kind::WRITE_EXECUTE_DENIED));
-    let file = symptom.field("path").unwrap_or("the program's code");
-    if kind::EXECUTABLE_STACK_REFUSED.matches(symptom) && symptom.field("reason").is_none_or(|why| why == "Invalid") {
+    let file = symptom.field(field::PATH).unwrap_or("the program's code");
+    if kind::EXECUTABLE_STACK_REFUSED.matches(symptom)
+        && symptom.field(field::REASON).is_none_or(|why| why == "Invalid")
+    {
         return leads.add(executable_stack(case, clue));
     }
-    let policy = record.or(Some(symptom)).and_then(|line| line.field("policy"));
+    let policy = record.or(Some(symptom)).and_then(|line| line.field(field::POLICY));
     let policy = policy.or(service.map(|_| "systemd's MemoryDenyWriteExecute"));
     let headline = format!("{} seems to forbid running {file}", policy.unwrap_or("a security policy such as SELinux"));
     let lead =
@@ -66,7 +68,7 @@ fn from_message<'a>(case: &Case<'a>, leads: &mut Leads<'a>, clue: Clue<'a>) {
 }
 
 fn executable_stack<'a>(case: &Case, clue: Clue<'a>) -> Lead<'a> {
-    let path = clue.symptom.field("path");
+    let path = clue.symptom.field(field::PATH);
     let file = path.unwrap_or("a library");
     let headline = format!("{file} asks for an executable stack, which dlopen refuses since glibc 2.41, as does WSL 1");
     let lead = Lead::from_clue(clue, file, headline).advise("upgrade the package that the library came with");

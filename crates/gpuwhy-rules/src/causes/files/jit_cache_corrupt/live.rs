@@ -1,6 +1,6 @@
 //! A damaged file in a cache, and whether this run met it.
 
-use gpuwhy_knowledge::kind;
+use gpuwhy_knowledge::{field, kind};
 use gpuwhy_model::facts::{Damage, DamageIn, Flaw, LastRead, Who};
 use gpuwhy_model::{Confidence, End, Process, Statement, Text, Tool, signal, size};
 
@@ -54,7 +54,7 @@ fn suspects<'a>(case: &Case<'a>, process: &Process, clue: Option<Clue<'a>>, pocl
     let lines = case.evidence.output.tail.iter().rev().take(6).map(|line| &line.text);
     let words = lines.flat_map(|line| line.split([' ', '\'', '"', ':', '(', ')', ',']));
     let is_file = |word: &&str| word.contains('/') && Text::from(*word).name().contains('.') && !word.ends_with(".py");
-    let named = clue.and_then(|clue| clue.symptom.field("path")).into_iter().chain(words.filter(is_file).take(6));
+    let named = clue.and_then(|clue| clue.symptom.field(field::PATH)).into_iter().chain(words.filter(is_file).take(6));
     let touched = process.fault.iter().flat_map(|fault| &fault.touched).map(|(file, _)| file.clone());
     let files = named.map(Text::from).chain(touched).filter(|file| Place::holding(case, who, file).is_some());
 

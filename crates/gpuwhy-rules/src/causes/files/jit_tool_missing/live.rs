@@ -1,6 +1,6 @@
 //! Whether a running program wanted a compiler, and whether that is really absent.
 
-use gpuwhy_knowledge::kind;
+use gpuwhy_knowledge::{field, kind};
 use gpuwhy_model::facts::{Listing, Who};
 use gpuwhy_model::{Change, Confidence, End, Failure, Process, Statement, Text, Tool};
 
@@ -51,8 +51,9 @@ pub fn is_compiling_at_run_time(case: &Case) -> bool {
 }
 
 pub fn rule<'a>(case: &Case<'a>, leads: &mut Leads<'a>, clue: Option<Clue<'a>>) -> bool {
-    let named = clue.filter(|clue| clue.fit == Fit::Settles && clue.symptom.field("tool").is_some());
-    let state = || named.and_then(|clue| told(case, clue.symptom.field("tool")?)).map_or(State::Unknown, State::wrong);
+    let named = clue.filter(|clue| clue.fit == Fit::Settles && clue.symptom.field(field::TOOL).is_some());
+    let state =
+        || named.and_then(|clue| told(case, clue.symptom.field(field::TOOL)?)).map_or(State::Unknown, State::wrong);
     if decide(case, leads, named, state) {
         return true;
     }
@@ -167,7 +168,7 @@ fn pocl_files<'a>(case: &Case, process: &Process) -> Option<Lead<'a>> {
 /// PoCL links each kernel against the C compiler's libraries, which slim images leave out.
 fn pocl_libraries<'a>(case: &Case<'a>) -> Option<Lead<'a>> {
     let symptom = case.symptom(kind::LINK_LIBRARY_NOT_FOUND)?;
-    let name = format!("lib{}", symptom.field("library")?);
+    let name = format!("lib{}", symptom.field(field::LIBRARY)?);
     let lead =
         Lead::new(Confidence::Likely, &name, format!("PoCL links code as it runs, and the linker finds no {name}"));
     Some(lead.citing(symptom).advise(remedy("")).avoid(AVOID).settle(SETTLE))

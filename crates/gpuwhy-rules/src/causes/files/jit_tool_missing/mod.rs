@@ -1,7 +1,7 @@
 mod live;
 mod tools;
 
-use gpuwhy_knowledge::kind;
+use gpuwhy_knowledge::{field, kind};
 
 use crate::Cause;
 use crate::case::Case;
@@ -34,7 +34,7 @@ fn clue<'a>(case: &Case<'a>) -> Option<Clue<'a>> {
     let header = case.clue(&[(kind::HEADER_NOT_FOUND, Fit::Settles)]).filter(|clue| {
         let of_a_toolchain =
             |name: &str| ["Python.h", "pyconfig.h", "cuda", "hip/", "std"].iter().any(|s| name.starts_with(s));
-        compiling.is_some() || (by_a_program && clue.symptom.field("header").is_some_and(of_a_toolchain))
+        compiling.is_some() || (by_a_program && clue.symptom.field(field::HEADER).is_some_and(of_a_toolchain))
     });
     // An OpenCL kernel's includes are the program's own.
     let header = header.filter(|_| !case.has(kind::OPENCL_CALL_FAILED));
@@ -44,7 +44,7 @@ fn clue<'a>(case: &Case<'a>) -> Option<Clue<'a>> {
 }
 
 fn from_message<'a>(case: &Case<'a>, leads: &mut Leads<'a>, clue: Clue<'a>) {
-    let tool = clue.symptom.field("tool").or(clue.symptom.field("header"));
+    let tool = clue.symptom.field(field::TOOL).or(clue.symptom.field(field::HEADER));
     let headline = match tool {
         Some(tool) if clue.fit == Fit::Settles => {
             format!("the program compiles code as it runs, and cannot find {tool}")

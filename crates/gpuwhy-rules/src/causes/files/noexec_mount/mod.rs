@@ -1,4 +1,4 @@
-use gpuwhy_knowledge::kind;
+use gpuwhy_knowledge::{field, kind};
 use gpuwhy_model::facts::{CodeDirectory, FstabLine, RealPath, Who};
 use gpuwhy_model::{Action, Confidence, Errno, FailedCall, Level, Mount, Process, Statement, Symptom, Text};
 
@@ -107,7 +107,8 @@ fn from_named_path<'a>(case: &Case<'a>, leads: &mut Leads<'a>) {
     };
     let who = process.who();
     for kind in [kind::MAP_SEGMENT_FAILED, kind::PERMISSION_DENIED] {
-        for named in case.symptoms(kind).filter_map(|symptom| symptom.field("path")).filter(|p| p.contains('/')).take(4)
+        for named in
+            case.symptoms(kind).filter_map(|symptom| symptom.field(field::PATH)).filter(|p| p.contains('/')).take(4)
         {
             let Some(path) = case.ask(RealPath { who, path: named.into() }) else { continue };
             let Some(mount) = case.evidence.view(who).and_then(|view| view.mount_of(path)) else { continue };
@@ -201,34 +202,34 @@ fn from_message<'a>(case: &Case<'a>, leads: &mut Leads<'a>) {
     let listed = |path: &str| listed_mount(case, path);
     let denied = case
         .symptoms(kind::PERMISSION_DENIED)
-        .find(|s| s.field("path").is_some_and(|p| listed(p).is_some() || in_temporary(p)));
+        .find(|s| s.field(field::PATH).is_some_and(|p| listed(p).is_some() || in_temporary(p)));
     let denied = denied.filter(|_| !case.is_live() || case.level() < Level::Calls);
     let denied = denied.map(|symptom| crate::lead::Clue { symptom, fit: Fit::Sometimes });
     // Mostly the file just lacks its x bit.
     let executed = case.clue(&[(kind::EXECUTION_REFUSED, Fit::Sometimes)]);
     let unpacked = graded(case, kind::LIBRARY_NOT_LOADED, |line| {
-        (in_temporary(line.field("library")?) && !case.has(kind::LIBRARY_NOT_FOUND)).then_some(Fit::Usual)
+        (in_temporary(line.field(field::LIBRARY)?) && !case.has(kind::LIBRARY_NOT_FOUND)).then_some(Fit::Usual)
     });
     let hint = executed.or(unpacked.first().copied()).filter(|_| !case.is_live());
     let Some(mut clue) = case.clue(&fits).or(hint).or(denied) else { return };
 
-    let path = clue.symptom.field("path").filter(|path| path.starts_with('/'));
+    let path = clue.symptom.field(field::PATH).filter(|path| path.starts_with('/'));
     let mount = path.or((!kind::EXECUTION_REFUSED.matches(clue.symptom)).then_some("/tmp")).and_then(listed);
     let just_written =
         |path: &str| in_temporary(path) || ["/.cache/", "/.triton/"].iter().any(|dir| path.contains(dir));
     let is_mapping = kind::MAP_SEGMENT_FAILED.matches(clue.symptom);
-    clue = match clue.symptom.field("reason") {
+    clue = match clue.symptom.field(field::REASON) {
         Some("Cannot allocate memory") => return,
         Some("Permission denied") => clue.with(Fit::Rare),
         _ if case.is_live() => clue,
         Some("Operation not permitted") => clue.with(Fit::Settles),
-        _ if clue.symptom.field("checked").is_some() && !clue.symptom.soft => clue.with(Fit::Settles),
+        _ if clue.symptom.field(field::CHECKED).is_some() && !clue.symptom.soft => clue.with(Fit::Settles),
         _ if mount.is_some() || (is_mapping && path.is_some_and(just_written)) => clue.with(Fit::Settles),
         _ => clue,
     };
     let unnamed = if kind::EXECUTION_REFUSED.matches(clue.symptom) { "." } else { "/tmp" };
     let directory = path.map_or_else(|| unnamed.into(), |path| Text::from(path).dir());
-    let place = mount.and_then(|mount| mount.field("point")).map_or_else(|| directory.to_string(), str::to_owned);
+    let place = mount.and_then(|mount| mount.field(field::POINT)).map_or_else(|| directory.to_string(), str::to_owned);
     let lead = Lead::from_clue(clue, &place, format!("{place} seems to be on a mount that does not allow code to run"))
         .citing(mount)
         .fix(MOVE, guessed_move(case, &directory.join("x")))
@@ -241,5 +242,5 @@ fn from_message<'a>(case: &Case<'a>, leads: &mut Leads<'a>) {
 /// The pasted line of `mount` or `fstab` that shows `path` to be on a noexec mount.
 fn listed_mount<'a>(case: &Case<'a>, path: &str) -> Option<&'a Symptom> {
     case.symptoms(kind::NOEXEC_LISTED)
-        .find(|mount| mount.field("point").is_some_and(|point| Text::from(path).is_under(point)))
+        .find(|mount| mount.field(field::POINT).is_some_and(|point| Text::from(path).is_under(point)))
 }

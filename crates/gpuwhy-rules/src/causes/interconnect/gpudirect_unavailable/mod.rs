@@ -1,6 +1,6 @@
 mod live;
 
-use gpuwhy_knowledge::kind;
+use gpuwhy_knowledge::{field, kind};
 use gpuwhy_model::facts::Who;
 
 use super::weight::{best, graded, warning};
@@ -21,7 +21,7 @@ fn from_message<'a>(case: &Case<'a>, leads: &mut Leads<'a>) {
     let on_gpu = case.symptom(kind::GPU_BUFFER);
     let Some(clue) = best([
         case.clue(&[(kind::GPUDIRECT_REFUSED, Fit::Settles), (kind::PEER_MEMORY_MODULE_FAILED, Fit::Usual)]),
-        graded(case, kind::RDMA_REGISTRATION_REFUSED, |line| match line.field("reason") {
+        graded(case, kind::RDMA_REGISTRATION_REFUSED, |line| match line.field(field::REASON) {
             _ if on_gpu.is_some() => Some(Fit::Settles),
             // This is how the kernel answers when it cannot pin an address as host memory.
             Some("Bad address") => Some(Fit::Usual),

@@ -1,6 +1,6 @@
 mod live;
 
-use gpuwhy_knowledge::kind;
+use gpuwhy_knowledge::{field, kind};
 use gpuwhy_model::facts::Who;
 
 use super::weight::{best, graded, is_only_complaint};
@@ -18,8 +18,8 @@ fn rule<'a>(case: &Case<'a>, leads: &mut Leads<'a>) {
 }
 
 fn from_message<'a>(case: &Case<'a>, leads: &mut Leads<'a>) {
-    let sized = case.symptoms(kind::MPI_INVALID_RANK).find(|line| line.field("size").is_some());
-    let out_of_range = sized.filter(|line| line.number("size") != Some(1) || line.number("rank").is_none());
+    let sized = case.symptoms(kind::MPI_INVALID_RANK).find(|line| line.field(field::SIZE).is_some());
+    let out_of_range = sized.filter(|line| line.number(field::SIZE) != Some(1) || line.number(field::RANK).is_none());
     leads.own_bug.extend(out_of_range.map(cite));
 
     // A world of one is also what a program gets that was started without a launcher.
@@ -32,7 +32,7 @@ fn from_message<'a>(case: &Case<'a>, leads: &mut Leads<'a>) {
             (_, None) if !is_only_complaint(case, line) => Some(Fit::Usual),
             _ => Some(Fit::Settles),
         }),
-        graded(case, kind::MPI_INVALID_RANK, |line| match (line.number("size"), several) {
+        graded(case, kind::MPI_INVALID_RANK, |line| match (line.number(field::SIZE), several) {
             _ if out_of_range.is_some() => None,
             (Some(1), Some(_)) => Some(Fit::Settles),
             (Some(1), None) => Some(Fit::Usual),

@@ -1,6 +1,6 @@
 mod live;
 
-use gpuwhy_knowledge::kind;
+use gpuwhy_knowledge::{field, kind};
 use gpuwhy_model::Symptom;
 use gpuwhy_model::facts::{GpuCensus, Who};
 
@@ -24,7 +24,7 @@ fn check<'a>(case: &Case<'a>, leads: &mut Leads<'a>) {
 
 fn rule<'a>(case: &Case<'a>, leads: &mut Leads<'a>) {
     let direct = case.has(kind::PEER_TO_PEER_IN_USE);
-    let hang = |line: &Symptom| match line.number("sequence") {
+    let hang = |line: &Symptom| match line.number(field::SEQUENCE) {
         _ if !line.line.text.to_lowercase().contains("watchdog") => None,
         Some(sequence) if sequence > FIRST_COLLECTIVES => None,
         Some(_) if direct => Some(Fit::Usual),

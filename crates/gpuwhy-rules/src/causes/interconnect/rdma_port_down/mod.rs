@@ -1,6 +1,6 @@
 mod live;
 
-use gpuwhy_knowledge::kind;
+use gpuwhy_knowledge::{field, kind};
 use gpuwhy_model::facts::Who;
 
 use super::weight::{best, graded, is_only_complaint, warning};
@@ -21,8 +21,8 @@ fn rule<'a>(case: &Case<'a>, leads: &mut Leads<'a>) {
 
 fn from_message<'a>(case: &Case<'a>, leads: &mut Leads<'a>) {
     let states = || case.symptoms(kind::RDMA_PORT_STATE);
-    let some_active = states().any(|line| line.field("state") == Some("active"));
-    let inactive = states().find(|line| line.field("state") != Some("active"));
+    let some_active = states().any(|line| line.field(field::STATE) == Some("active"));
+    let inactive = states().find(|line| line.field(field::STATE) != Some("active"));
     let suspicion = case.clue(&[
         (kind::NO_ACTIVE_PORT, Fit::Usual),
         (kind::UCX_DEVICE_ABSENT, Fit::Sometimes),
@@ -48,14 +48,14 @@ fn from_message<'a>(case: &Case<'a>, leads: &mut Leads<'a>) {
     ]) else {
         return;
     };
-    let device = clue.symptom.field("device");
+    let device = clue.symptom.field(field::DEVICE);
     let port = device.map_or("the RDMA port".into(), |device| format!("the port of {device}"));
     let verb = match clue.fit {
         Fit::Settles if kind::RDMA_PORT_EVENT.matches(clue.symptom) => "went down during the job",
         Fit::Settles => "is not active",
         _ => "may not be active",
     };
-    let repair = match inactive.and_then(|line| line.field("state")) {
+    let repair = match inactive.and_then(|line| line.field(field::STATE)) {
         Some("initializing") => "the link is up and waits for a subnet manager: start opensm, or the switch's own",
         _ => "check the cable and the switch port, and that a subnet manager runs",
     };

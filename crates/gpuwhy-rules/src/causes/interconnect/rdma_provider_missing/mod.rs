@@ -1,6 +1,6 @@
 mod live;
 
-use gpuwhy_knowledge::kind;
+use gpuwhy_knowledge::{field, kind};
 use gpuwhy_model::facts::Who;
 use gpuwhy_model::{Role, Symptom};
 
@@ -29,7 +29,8 @@ fn from_message<'a>(case: &Case<'a>, leads: &mut Leads<'a>) {
     // A library that merely went on to another network leaves the failure unexplained.
     let mattered = consequences.into_iter().any(|kind| case.symptoms(kind).any(|line| line.role != Role::Fact));
     let warned = if mattered { case.clue(&warnings) } else { warning(case, &warnings) };
-    let not_there = |line: &Symptom| line.line.text.contains("cannot open shared") || line.field("provider").is_none();
+    let not_there =
+        |line: &Symptom| line.line.text.contains("cannot open shared") || line.field(field::PROVIDER).is_none();
     let warned = warned.map(|clue| match clue.symptom {
         line if mattered && not_there(line) && case.has(kind::NO_RDMA_DEVICE) => clue.with(Fit::Settles),
         _ => clue,
@@ -50,7 +51,7 @@ fn from_message<'a>(case: &Case<'a>, leads: &mut Leads<'a>) {
     let unresolved = [kind::VERSION_NOT_FOUND, kind::UNDEFINED_SYMBOL, kind::VERBS_KERNEL_ABI];
     let clue = if unresolved.into_iter().any(|kind| case.has(kind)) { clue.at_most(Fit::Sometimes) } else { clue };
 
-    let provider = case.symptoms(kind::VERBS_PROVIDER_NOT_LOADED).find_map(|line| line.field("provider"));
+    let provider = case.symptoms(kind::VERBS_PROVIDER_NOT_LOADED).find_map(|line| line.field(field::PROVIDER));
     let verb = if clue.fit == Fit::Settles { "lacks" } else { "may lack" };
     let headline = format!("libibverbs {verb} the user-space driver for this machine's RDMA device");
     let lead = Lead::from_clue(clue, provider.unwrap_or("libibverbs"), headline)

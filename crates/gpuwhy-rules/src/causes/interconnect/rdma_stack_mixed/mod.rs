@@ -1,6 +1,6 @@
 mod live;
 
-use gpuwhy_knowledge::kind;
+use gpuwhy_knowledge::{field, kind};
 use gpuwhy_model::Symptom;
 use gpuwhy_model::facts::Who;
 
@@ -49,10 +49,10 @@ fn legacy_code<'a>(case: &Case<'a>) -> Option<Lead<'a>> {
     let (clue, name) = match unknown {
         Some(unknown) => (Clue { symptom: unknown.symptom, fit: Fit::Settles }, unknown.name),
         None => {
-            let unlinked = |line: &Symptom| is_legacy(line.field("symbol")?).then_some(Fit::Settles);
+            let unlinked = |line: &Symptom| is_legacy(line.field(field::SYMBOL)?).then_some(Fit::Settles);
             let header = case.clue(&[(kind::LEGACY_VERBS_HEADER, Fit::Settles)]);
             let clue = header.or_else(|| graded(case, kind::UNDEFINED_REFERENCE, unlinked))?;
-            (clue, clue.symptom.field("header").or(clue.symptom.field("symbol"))?.to_owned())
+            (clue, clue.symptom.field(field::HEADER).or(clue.symptom.field(field::SYMBOL))?.to_owned())
         }
     };
     // A legacy header was read, and is either too old or has the name under its right spelling.
@@ -78,7 +78,8 @@ fn installation<'a>(case: &Case<'a>) -> Option<Lead<'a>> {
         false => warning(case, &[(kind::VERBS_KERNEL_ABI, Fit::Settles)]),
     };
     // What a peer-memory module that does not load costs is GPUDirect.
-    let module = |line: &Symptom| Some(if line.field("module")?.contains("peer") { Fit::Usual } else { Fit::Settles });
+    let module =
+        |line: &Symptom| Some(if line.field(field::MODULE)?.contains("peer") { Fit::Usual } else { Fit::Settles });
     let in_kernel = best([kernel_abi, graded(case, kind::RDMA_MODULE_MISMATCH, module)]);
     let clue = best([
         graded(case, kind::VERSION_NOT_FOUND, unresolved),
@@ -114,7 +115,8 @@ fn installation<'a>(case: &Case<'a>) -> Option<Lead<'a>> {
 
 /// A missing public version may only mean an old library. A private one, or a gap inside the stack, is a mixture.
 fn unresolved(line: &Symptom) -> Option<Fit> {
-    let [version, symbol, by] = ["version", "symbol", "by"].map(|name| line.field(name).unwrap_or_default());
+    let [version, symbol, by] =
+        [field::VERSION, field::SYMBOL, field::BY].map(|name| line.field(name).unwrap_or_default());
     let is_rdma = VERSIONS.iter().any(|start| version.starts_with(start))
         || ["ibv_", "mlx5dv_", "verbs_"].iter().any(|start| symbol.starts_with(start));
     let is_mixture = ["PRIVATE", "OFED"].iter().any(|mark| version.contains(mark))

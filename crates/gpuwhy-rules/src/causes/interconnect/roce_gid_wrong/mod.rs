@@ -1,6 +1,6 @@
 mod live;
 
-use gpuwhy_knowledge::kind;
+use gpuwhy_knowledge::{field, kind};
 use gpuwhy_model::Symptom;
 use gpuwhy_model::facts::Who;
 
@@ -26,7 +26,7 @@ fn from_message<'a>(case: &Case<'a>, leads: &mut Leads<'a>) {
     let link_local = case.symptom(kind::LINK_LOCAL_GID_CHOSEN);
     let Some(clue) = best([
         case.clue(&[(kind::GID_UNUSABLE, Fit::Settles)]),
-        graded(case, kind::RDMA_PATH_FAILED, |line| match line.field("reason") {
+        graded(case, kind::RDMA_PATH_FAILED, |line| match line.field(field::REASON) {
             // Only RoCE resolves a GID at this step, and an empty entry gives ENODATA.
             Some("No data available") => Some(Fit::Settles),
             Some("Network is unreachable" | "Connection timed out" | "No such device")
@@ -45,13 +45,13 @@ fn from_message<'a>(case: &Case<'a>, leads: &mut Leads<'a>) {
     ]) else {
         return;
     };
-    let gid = clue.symptom.field("gid").filter(|_| is_unroutable(clue.symptom));
+    let gid = clue.symptom.field(field::GID).filter(|_| is_unroutable(clue.symptom));
     let verb = if clue.fit == Fit::Settles { "does not" } else { "may not" };
     let named = gid.map(|gid| format!(" ({gid})")).unwrap_or_default();
     let headline = format!("the RoCE address that was chosen{named} {verb} lead to the other node");
     let listed = case.symptom(kind::GID_LISTED);
     let lead = Lead::from_clue(clue, gid.unwrap_or("GID"), headline).citing(link_local).citing(listed);
-    let lead = match listed.and_then(|line| line.number("index")) {
+    let lead = match listed.and_then(|line| line.number(field::INDEX)) {
         Some(index) => lead.fix(
             "choose the routable RoCE v2 entry, if it has this index on every node",
             format!("export NCCL_IB_GID_INDEX={index} UCX_IB_GID_INDEX={index}"),
@@ -66,5 +66,5 @@ fn from_message<'a>(case: &Case<'a>, leads: &mut Leads<'a>) {
 
 /// Link-local, or an empty entry of the table.
 fn is_unroutable(line: &Symptom) -> bool {
-    line.field("gid").is_some_and(|gid| gid.starts_with("fe80") || gid == "::")
+    line.field(field::GID).is_some_and(|gid| gid.starts_with("fe80") || gid == "::")
 }

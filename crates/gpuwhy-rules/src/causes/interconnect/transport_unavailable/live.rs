@@ -3,7 +3,7 @@
 //! The names come from the sources of UCX, libfabric, Open MPI and NCCL. Checked 2026-12-29, except for Intel MPI's
 //! variable and for which driver each libfabric provider needs.
 
-use gpuwhy_knowledge::kind;
+use gpuwhy_knowledge::{field, kind};
 use gpuwhy_model::facts::{Rdma, TransportParts, Transports, Who};
 use gpuwhy_model::{Confidence, Role, Symptom};
 
@@ -212,9 +212,10 @@ fn absence(case: &Case, who: Who, parts: &TransportParts, setting: &Setting, nam
 fn refused<'a>(case: &Case<'a>, who: Who) -> Option<Lead<'a>> {
     let kinds = [kind::TRANSPORT_ABSENT, kind::NO_FABRIC_PROVIDER, kind::NO_TRANSPORT_TO_PEER];
     let line = kinds.into_iter().flat_map(|kind| case.symptoms(kind)).find(|line| !line.soft)?;
-    let framework =
-        line.field("framework").or(case.symptoms(kind::MCA_COMPONENT_NAMED).find_map(|it| it.field("framework")));
-    let variable = match line.field("variable")? {
+    let framework = line
+        .field(field::FRAMEWORK)
+        .or(case.symptoms(kind::MCA_COMPONENT_NAMED).find_map(|it| it.field(field::FRAMEWORK)));
+    let variable = match line.field(field::VARIABLE)? {
         "OMPI_MCA" => format!("OMPI_MCA_{}", framework.unwrap_or("btl")),
         variable => variable.to_owned(),
     };

@@ -1,6 +1,6 @@
 mod live;
 
-use gpuwhy_knowledge::kind;
+use gpuwhy_knowledge::{field, kind};
 use gpuwhy_model::facts::Who;
 use gpuwhy_model::{Symptom, Text};
 
@@ -34,13 +34,13 @@ fn from_message<'a>(case: &Case<'a>, leads: &mut Leads<'a>) {
     let has_reason = reasons.into_iter().any(|kind| case.has(kind));
     let failed = case.has(kind::NO_TRANSPORT_TO_PEER) || case.has(kind::MPI_START_FAILED);
     // Open MPI and PMIx use the same words for components that carry no messages.
-    let framework = case.symptoms(kind::MCA_COMPONENT_NAMED).find_map(|line| line.field("framework"));
+    let framework = case.symptoms(kind::MCA_COMPONENT_NAMED).find_map(|line| line.field(field::FRAMEWORK));
     let of_another_sort = framework.is_some_and(|framework| !TRANSPORT_FRAMEWORKS.contains(&framework));
     let absent = |line: &Symptom| match line.soft {
-        _ if of_another_sort && line.field("variable") == Some("OMPI_MCA") => Fit::Sometimes,
+        _ if of_another_sort && line.field(field::VARIABLE) == Some("OMPI_MCA") => Fit::Sometimes,
         _ if has_reason => Fit::Sometimes,
         // Open MPI and NCCL say this of any transport that failed to start, whether or not it was asked for.
-        _ if line.field("framework").is_some() || line.line.text.contains("any NET plugin") => Fit::Usual,
+        _ if line.field(field::FRAMEWORK).is_some() || line.line.text.contains("any NET plugin") => Fit::Usual,
         true if !failed && !is_only_complaint(case, line) => Fit::Sometimes,
         _ => Fit::Settles,
     };
@@ -63,12 +63,12 @@ fn from_message<'a>(case: &Case<'a>, leads: &mut Leads<'a>) {
     let said = setting.unwrap_or(line);
     let field =
         |name| said.field(name).or_else(|| case.symptoms(kind::MCA_COMPONENT_NAMED).find_map(|s| s.field(name)));
-    let variable = match said.field("variable") {
-        Some("OMPI_MCA") => Some(format!("OMPI_MCA_{}", field("framework").unwrap_or("btl"))),
+    let variable = match said.field(field::VARIABLE) {
+        Some("OMPI_MCA") => Some(format!("OMPI_MCA_{}", field(field::FRAMEWORK).unwrap_or("btl"))),
         other => other.map(str::to_owned),
     };
     let verb = if clue.fit == Fit::Settles { "is not" } else { "may not be" };
-    let headline = match field("name") {
+    let headline = match field(field::NAME) {
         Some(name) => format!("{name} was asked for, and {verb} built in or present on this node"),
         None => format!("the transport that the job needs {verb} built in or present on this node"),
     };
@@ -77,7 +77,7 @@ fn from_message<'a>(case: &Case<'a>, leads: &mut Leads<'a>) {
         let title = "let the library choose; look for the setting in the launcher's options and the site's files too";
         lead = lead.fix(title, format!("unset {}", Text::new(variable).quoted()));
     }
-    if let Some(offered) = case.symptoms(kind::TRANSPORT_ABSENT).find_map(|line| line.field("offered")) {
+    if let Some(offered) = case.symptoms(kind::TRANSPORT_ABSENT).find_map(|line| line.field(field::OFFERED)) {
         lead = lead.advise(format!("or choose among those on offer: {offered}"));
     }
     let listing = match variable.as_deref().and_then(|name| name.split('_').next()) {

@@ -2,7 +2,7 @@
 
 use std::net::{IpAddr, Ipv4Addr};
 
-use gpuwhy_knowledge::kind;
+use gpuwhy_knowledge::{field, kind};
 use gpuwhy_model::Confidence;
 use gpuwhy_model::facts::{Interface, Interfaces, Who};
 
@@ -196,5 +196,5 @@ fn spans_nodes(case: &Case, who: Who) -> bool {
 fn is_unreachable(case: &Case) -> bool {
     let is_unrouted = |reason: &str| !reason.contains("refused") && !reason.contains("abort");
     case.has(kind::WRONG_PEER_ANSWERED)
-        || case.symptoms(kind::CONNECT_FAILED).any(|line| line.field("reason").is_some_and(is_unrouted))
+        || case.symptoms(kind::CONNECT_FAILED).any(|line| line.field(field::REASON).is_some_and(is_unrouted))
 }

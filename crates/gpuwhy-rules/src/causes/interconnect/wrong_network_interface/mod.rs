@@ -1,6 +1,6 @@
 mod live;
 
-use gpuwhy_knowledge::kind;
+use gpuwhy_knowledge::{field, kind};
 use gpuwhy_model::facts::Who;
 use gpuwhy_model::{Role, Symptom};
 
@@ -27,13 +27,13 @@ fn rule<'a>(case: &Case<'a>, leads: &mut Leads<'a>) {
 }
 
 fn from_message<'a>(case: &Case<'a>, leads: &mut Leads<'a>) {
-    let bridge = case.symptoms(kind::INTERFACE_CHOSEN).find(|line| line.field("interface").is_some_and(is_bridge));
+    let bridge = case.symptoms(kind::INTERFACE_CHOSEN).find(|line| line.field(field::INTERFACE).is_some_and(is_bridge));
     let Some(clue) = best([
         case.clue(&[(kind::INTERFACE_ABSENT, Fit::Settles)]),
         graded(case, kind::CONNECT_FAILED, |line| Some(connection(case, line, bridge.is_some()))),
         graded(case, kind::UCX_DEVICE_ABSENT, |line| {
             // An RDMA device is named with its port.
-            Some(if line.field("name")?.contains(':') { Fit::Sometimes } else { Fit::Usual })
+            Some(if line.field(field::NAME)?.contains(':') { Fit::Sometimes } else { Fit::Usual })
         }),
         case.clue(&[
             (kind::WRONG_PEER_ANSWERED, Fit::Usual),
@@ -44,7 +44,7 @@ fn from_message<'a>(case: &Case<'a>, leads: &mut Leads<'a>) {
             (kind::RDMA_RETRIES_EXCEEDED, Fit::Rare),
         ]),
         warning(case, &[(kind::INTERFACE_SETTING_IGNORED, Fit::Usual)]),
-        graded(case, kind::INTERFACE_CHOSEN, |line| is_bridge(line.field("interface")?).then_some(Fit::Sometimes)),
+        graded(case, kind::INTERFACE_CHOSEN, |line| is_bridge(line.field(field::INTERFACE)?).then_some(Fit::Sometimes)),
         graded(case, kind::COLLECTIVE_LIBRARY_FAILED, |line| {
             let is_unexplained = !line.line.text.contains("cuda error") && !follows_an_error(case, line);
             is_unexplained.then_some(Fit::Sometimes)
@@ -53,9 +53,9 @@ fn from_message<'a>(case: &Case<'a>, leads: &mut Leads<'a>) {
         return;
     };
     let line = clue.symptom;
-    let interface = line.field("interface").or(bridge.and_then(|line| line.field("interface")));
-    let variable = line.field("variable").filter(|_| !kind::NO_TRANSPORT_TO_PEER.matches(line));
-    let headline = match (line.field("address"), interface) {
+    let interface = line.field(field::INTERFACE).or(bridge.and_then(|line| line.field(field::INTERFACE)));
+    let variable = line.field(field::VARIABLE).filter(|_| !kind::NO_TRANSPORT_TO_PEER.matches(line));
+    let headline = match (line.field(field::ADDRESS), interface) {
         _ if kind::INTERFACE_ABSENT.matches(line) => format!(
             "{} matches no interface with an address on this node{}",
             variable.unwrap_or("the setting"),
@@ -68,7 +68,7 @@ fn from_message<'a>(case: &Case<'a>, leads: &mut Leads<'a>) {
         }
     };
     let variable = variable.unwrap_or("NCCL_SOCKET_IFNAME");
-    let lead = Lead::from_clue(clue, interface.or(line.field("address")).unwrap_or(variable), headline)
+    let lead = Lead::from_clue(clue, interface.or(line.field(field::ADDRESS)).unwrap_or(variable), headline)
         .citing(bridge.filter(|bridge| bridge.kind != line.kind))
         .citing(case.symptom(kind::LOOPBACK_OFFERED))
         .advise(match variable {
@@ -85,12 +85,12 @@ fn from_message<'a>(case: &Case<'a>, leads: &mut Leads<'a>) {
 }
 
 fn connection(case: &Case, line: &Symptom, over_bridge: bool) -> Fit {
-    let address = line.field("address").unwrap_or_default();
-    let refused = line.field("reason") == Some("Connection refused");
+    let address = line.field(field::ADDRESS).unwrap_or_default();
+    let refused = line.field(field::REASON) == Some("Connection refused");
     let is_local =
         LOCAL_ADDRESSES.iter().any(|local| address == *local || local.ends_with('.') && address.starts_with(local));
     // On one node loopback is right, and refuses once the peer is dead. Gloo connects before anything can die.
-    let gloo_on_loopback = address.starts_with("127.") && line.field("variable") == Some("GLOO_SOCKET_IFNAME");
+    let gloo_on_loopback = address.starts_with("127.") && line.field(field::VARIABLE) == Some("GLOO_SOCKET_IFNAME");
     // NCCL takes loopback beside another interface only where a setting lets it in.
     let let_in = case.has(kind::LOOPBACK_OFFERED) && (address.is_empty() || address.starts_with("127."));
     match () {

@@ -1,4 +1,4 @@
-use gpuwhy_knowledge::kind;
+use gpuwhy_knowledge::{field, kind};
 use gpuwhy_model::{Confidence, Wait};
 
 use crate::Cause;
@@ -25,7 +25,7 @@ fn inspect<'a>(case: &Case<'a>, leads: &mut Leads<'a>) {
 
 fn rule<'a>(case: &Case<'a>, leads: &mut Leads<'a>) {
     let Some(clue) = case.clue(&[(kind::CONNECT_TIMED_OUT, Fit::Rare)]) else { return };
-    let to = clue.symptom.field("host").unwrap_or("a server");
+    let to = clue.symptom.field(field::HOST).unwrap_or("a server");
     leads.add(remedies(Lead::from_clue(clue, to, format!("{to} may be out of this node's reach"))));
 }
 

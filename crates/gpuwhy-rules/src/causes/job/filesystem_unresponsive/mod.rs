@@ -1,4 +1,4 @@
-use gpuwhy_knowledge::kind;
+use gpuwhy_knowledge::{field, kind};
 use gpuwhy_model::{Confidence, Mount, Wait};
 
 use crate::Cause;
@@ -46,14 +46,15 @@ fn rule<'a>(case: &Case<'a>, leads: &mut Leads<'a>) {
         (kind::WAITING_ON_MOUNT, Fit::Usual),
     ];
     let Some(mut clue) = case.clue(&fits) else { return };
-    let server = clue.symptom.field("server");
-    let back = case.symptoms(kind::FILE_SERVER_BACK).find(|back| back.field("server") == server);
+    let server = clue.symptom.field(field::SERVER);
+    let back = case.symptoms(kind::FILE_SERVER_BACK).find(|back| back.field(field::SERVER) == server);
     // A kernel log spans days, and holds outages that ended long ago.
     if back.is_some() && !case.has(kind::TASK_BLOCKED) {
         clue = clue.at_most(Fit::Usual);
     }
-    let system = clue.symptom.field("system").or(stack.and_then(|stack| stack.field("system"))).unwrap_or("file");
-    let what = match (server, clue.symptom.field("path")) {
+    let system =
+        clue.symptom.field(field::SYSTEM).or(stack.and_then(|stack| stack.field(field::SYSTEM))).unwrap_or("file");
+    let what = match (server, clue.symptom.field(field::PATH)) {
         (Some(server), _) => format!("the {system} server {server}"),
         (_, Some(path)) => format!("the server that holds {path}"),
         _ => format!("some {system} server"),

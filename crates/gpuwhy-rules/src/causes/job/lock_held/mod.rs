@@ -1,4 +1,4 @@
-use gpuwhy_knowledge::kind;
+use gpuwhy_knowledge::{field, kind};
 use gpuwhy_model::{Confidence, Holder, Task, Text, Wait, age};
 
 use crate::Cause;
@@ -64,7 +64,7 @@ fn held<'a>(case: &Case, task: &Task, path: &Text, holder: Option<&Holder>) -> O
 
 fn rule<'a>(case: &Case<'a>, leads: &mut Leads<'a>) {
     let Some(clue) = case.clue(&[(kind::LOCK_NOT_ACQUIRED, Fit::Sometimes)]) else { return };
-    let path = clue.symptom.field("path").unwrap_or("a file");
+    let path = clue.symptom.field(field::PATH).unwrap_or("a file");
     let lead = Lead::from_clue(clue, path, format!("another process may hold the lock on {path}"));
     leads.add(lead.advise("wait for the holder, or give each job a file of its own").avoid(AVOID).settle("lslocks"));
 }

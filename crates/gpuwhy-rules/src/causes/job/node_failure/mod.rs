@@ -1,4 +1,4 @@
-use gpuwhy_knowledge::kind;
+use gpuwhy_knowledge::{field, kind};
 use gpuwhy_model::Text;
 
 use super::record::{AVOID, ended_as, job, lookup, recorded};
@@ -23,11 +23,11 @@ fn rule<'a>(case: &Case<'a>, leads: &mut Leads<'a>) {
     let node = case
         .symptoms(kind::NODE_LOST)
         .chain(case.symptoms(kind::NODE_SILENT))
-        .find_map(|symptom| symptom.field("node"));
+        .find_map(|symptom| symptom.field(field::NODE));
     let verb = if clue.fit == Fit::Settles { "failed" } else { "may have failed" };
     let name = node.unwrap_or("a node");
     let lead = Lead::from_clue(clue, name, format!("{name} {verb} while {} ran on it", job(clue.symptom)));
-    let lead = match node.filter(|_| clue.symptom.field("by") == Some("Slurm")) {
+    let lead = match node.filter(|_| clue.symptom.field(field::BY) == Some("Slurm")) {
         Some(node) => lead
             .fix("submit the job again without it", format!("sbatch --exclude={} SCRIPT", Text::from(node).quoted())),
         None => lead.advise("submit the job again, from its last checkpoint"),

@@ -1,4 +1,4 @@
-use gpuwhy_knowledge::kind;
+use gpuwhy_knowledge::{field, kind};
 use gpuwhy_model::{Role, Symptom};
 
 use super::record::{AVOID, ended_as, job, lookup, recorded};
@@ -24,11 +24,11 @@ fn rule<'a>(case: &Case<'a>, leads: &mut Leads<'a>) {
     };
     let end = clue.symptom;
     let hung_on = hung_on(case, end);
-    if hung_on.is_some() || end.field("unsure").is_some() {
+    if hung_on.is_some() || end.field(field::UNSURE).is_some() {
         clue = clue.at_most(Fit::Usual);
     }
     let verb = if kind::TIME_LIMIT_REACHED.matches(end) { "was" } else { "may have been" };
-    let more = match end.field("by") {
+    let more = match end.field(field::BY) {
         Some("Slurm") => SLURM,
         Some("PBS") => "ask for more time with qsub -l walltime=",
         Some("LSF") => "ask for more time with bsub -W",

@@ -1,4 +1,4 @@
-use gpuwhy_knowledge::kind;
+use gpuwhy_knowledge::{field, kind};
 use gpuwhy_model::facts::{Lack, Namesake, Object, Provides, StrayCopies};
 use gpuwhy_model::{Confidence, Symptom, Text};
 
@@ -100,24 +100,25 @@ fn from_load<'a>(case: &Case<'a>, failed: &FailedLoad<'a>, symbol: &str) -> Opti
 
 fn from_message<'a>(case: &Case<'a>, leads: &mut Leads<'a>) {
     let said = graded(case, kind::BUILT_FOR_OTHER_VERSION, |symptom| {
-        let outlived =
-            symptom.field("survivable").is_some() && later_failure(case, symptom, &[kind::BUILT_FOR_OTHER_VERSION]);
-        let fit = if symptom.field("unsure").is_some() { Fit::Usual } else { Fit::Settles };
+        let outlived = symptom.field(field::SURVIVABLE).is_some()
+            && later_failure(case, symptom, &[kind::BUILT_FOR_OTHER_VERSION]);
+        let fit = if symptom.field(field::UNSURE).is_some() { Fit::Usual } else { Fit::Settles };
         Some(if outlived { Fit::Sometimes } else { fit })
     });
     let symbols = graded(case, kind::UNDEFINED_SYMBOL, |symptom| Some(by_symbol(symptom)?.1));
     let Some(clue) = strongest(case, said.into_iter().chain(symbols)) else { return };
 
     let symptom = clue.symptom;
-    let host = symptom.field("host").or(by_symbol(symptom).map(|(host, _)| host)).unwrap_or("its host library");
-    let extension = symptom.field("by").map_or_else(|| "an extension".into(), |by| Text::from(by).name().into_owned());
+    let host = symptom.field(field::HOST).or(by_symbol(symptom).map(|(host, _)| host)).unwrap_or("its host library");
+    let extension =
+        symptom.field(field::BY).map_or_else(|| "an extension".into(), |by| Text::from(by).name().into_owned());
     let verb = if clue.fit == Fit::Settles { "was" } else { "may have been" };
     let headline = format!("{extension} {verb} built for another version or C++ ABI of {host} than the one in use");
     let lead = Lead::from_clue(clue, &extension, headline)
         .advise(format!("install the build of it that was made for this version of {host}"))
         .advise("or rebuild it here; with pip, pass --no-build-isolation --no-cache-dir --no-binary and its name")
         .avoid(AVOID);
-    leads.add(match symptom.field("by") {
+    leads.add(match symptom.field(field::BY) {
         Some(by) => lead.settle(format!("gpuwhy libs {}", Text::from(by).quoted())),
         None => lead.settle("python3 -m pip check"),
     });
@@ -125,7 +126,7 @@ fn from_message<'a>(case: &Case<'a>, leads: &mut Leads<'a>) {
 
 /// The library that should have defined the symbol, and how well its absence fits.
 fn by_symbol(symptom: &Symptom) -> Option<(&'static str, Fit)> {
-    Some(host_of(symptom.field("symbol")?, symptom.field("by")?, symptom.field("version").is_some()))
+    Some(host_of(symptom.field(field::SYMBOL)?, symptom.field(field::BY)?, symptom.field(field::VERSION).is_some()))
 }
 
 fn host_of(symbol: &str, by: &str, is_versioned: bool) -> (&'static str, Fit) {

@@ -1,4 +1,4 @@
-use gpuwhy_knowledge::kind;
+use gpuwhy_knowledge::{field, kind};
 use gpuwhy_model::facts::{Lack, RealPath, Who};
 use gpuwhy_model::{Confidence, Symptom, Text, is_library_name};
 
@@ -67,13 +67,13 @@ fn bound_in(case: &Case, who: Who, path: &Text) -> Option<String> {
 
 fn from_message<'a>(case: &Case<'a>, leads: &mut Leads<'a>) {
     let from_host =
-        |symptom: &Symptom| symptom.field("by").is_some_and(|by| BOUND.iter().any(|dir| by.starts_with(dir)));
+        |symptom: &Symptom| symptom.field(field::BY).is_some_and(|by| BOUND.iter().any(|dir| by.starts_with(dir)));
     let versions = graded(case, kind::VERSION_NOT_FOUND, |symptom| from_host(symptom).then_some(Fit::Settles));
     let symbols = graded(case, kind::UNDEFINED_SYMBOL, |symptom| from_host(symptom).then_some(Fit::Usual));
     let Some(clue) = strongest(case, versions.into_iter().chain(symbols)) else { return };
 
-    let library = clue.symptom.field("by").unwrap_or_default();
-    let need = clue.symptom.field("version").or(clue.symptom.field("symbol")).unwrap_or_default();
+    let library = clue.symptom.field(field::BY).unwrap_or_default();
+    let need = clue.symptom.field(field::VERSION).or(clue.symptom.field(field::SYMBOL)).unwrap_or_default();
     let name = Text::from(library).name().into_owned();
     let headline = format!("{name} comes from the host and needs {need}, which the image lacks");
     leads.add(remedies(Lead::from_clue(clue, library, headline), &name));

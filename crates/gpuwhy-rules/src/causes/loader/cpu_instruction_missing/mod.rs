@@ -1,7 +1,7 @@
 mod encoding;
 mod live;
 
-use gpuwhy_knowledge::kind;
+use gpuwhy_knowledge::{field, kind};
 use gpuwhy_model::Role;
 
 use crate::Cause;
@@ -31,9 +31,9 @@ fn rule<'a>(case: &Case<'a>, leads: &mut Leads<'a>) {
     let said = case.clue(&[(kind::CPU_FEATURE_MISSING, Fit::Settles), (kind::STATUS_OF_SIGILL, Fit::Usual)]);
     let Some(clue) = strongest(case, said.into_iter().chain(signals)) else { return };
 
-    let object = case.symptoms(kind::ILLEGAL_INSTRUCTION).find_map(|symptom| symptom.field("object"));
+    let object = case.symptoms(kind::ILLEGAL_INSTRUCTION).find_map(|symptom| symptom.field(field::OBJECT));
     let object = object.unwrap_or("the program or one of its libraries");
-    let headline = match clue.symptom.field("feature") {
+    let headline = match clue.symptom.field(field::FEATURE) {
         Some(feature) => format!("{object} was built for {feature}, which this processor lacks"),
         None => format!("{object} seems to use an instruction that this processor lacks"),
     };

@@ -1,4 +1,4 @@
-use gpuwhy_knowledge::kind;
+use gpuwhy_knowledge::{field, kind};
 use gpuwhy_model::facts::{Api, Who};
 use gpuwhy_model::{Change, Confidence, End, Level, Process, Symptom, Text, signal};
 
@@ -33,7 +33,7 @@ fn rule<'a>(case: &Case<'a>, leads: &mut Leads<'a>) {
     for process in suspects(case) {
         let files = files_of(case, process);
         let mut pairs = pairs(&files);
-        let is_meant = |pair: &Pair| said.is_some_and(|said| said.field("runtime") == Some(&pair.runtime));
+        let is_meant = |pair: &Pair| said.is_some_and(|said| said.field(field::RUNTIME) == Some(&pair.runtime));
         let is_meant_here = pairs.iter().any(is_meant);
         let complains =
             said.is_some() || case.evidence.output.tail.iter().rev().take(4).any(|line| speaks_of_two(&line.text));
@@ -161,7 +161,7 @@ fn finding<'a>(case: &Case<'a>, who: Who, process: Option<&Process>, pair: &Pair
 
 fn hints<'a>(case: &Case<'a>, who: Who, lead: Lead<'a>, runtime: &str) -> Lead<'a> {
     match runtime {
-        _ if case.symptoms(kind::RUNTIME_LOADED_TWICE).any(|said| said.field("second") == Some("libgomp")) => {
+        _ if case.symptoms(kind::RUNTIME_LOADED_TWICE).any(|said| said.field(field::SECOND) == Some("libgomp")) => {
             lead.cure(case, who, "make MKL use GNU's runtime too", [Change::set("MKL_THREADING_LAYER", "GNU")])
         }
         "OpenMP" => lead.avoid("KMP_DUPLICATE_LIB_OK=TRUE hides the check, and results can then be silently wrong"),
@@ -176,7 +176,7 @@ fn from_message<'a>(case: &Case<'a>, leads: &mut Leads<'a>) {
     let by_listing = listed.map(|(_, [_, symptom])| Clue { symptom, fit: Fit::Usual });
     let Some(clue) = strongest(case, said.into_iter().chain(by_listing)) else { return };
 
-    let runtime = clue.symptom.field("runtime").or(listed.map(|(runtime, _)| runtime)).unwrap_or("a runtime");
+    let runtime = clue.symptom.field(field::RUNTIME).or(listed.map(|(runtime, _)| runtime)).unwrap_or("a runtime");
     let verb = if clue.fit == Fit::Settles { "are" } else { "seem to be" };
     let copies = listed.into_iter().filter(|(family, _)| *family == runtime).flat_map(|(_, copies)| copies);
     let lead = Lead::from_clue(clue, runtime, format!("two copies of {runtime} {verb} loaded into one process"))
@@ -190,9 +190,10 @@ fn from_message<'a>(case: &Case<'a>, leads: &mut Leads<'a>) {
 /// Two libraries of one family in one listing by ldd.
 fn listed_twice<'a>(case: &Case<'a>) -> Option<(&'static str, [&'a Symptom; 2])> {
     FAMILIES.iter().find_map(|&(runtime, names)| {
-        let of_family = |line: &&Symptom| line.field("library").is_some_and(|l| names.iter().any(|n| l.starts_with(n)));
+        let of_family =
+            |line: &&Symptom| line.field(field::LIBRARY).is_some_and(|l| names.iter().any(|n| l.starts_with(n)));
         let first = case.symptoms(kind::RESOLVED_LIBRARY).find(of_family)?;
         let mut others = near(case, kind::RESOLVED_LIBRARY, first).filter(of_family);
-        Some((runtime, [first, others.find(|other| other.field("library") != first.field("library"))?]))
+        Some((runtime, [first, others.find(|other| other.field(field::LIBRARY) != first.field(field::LIBRARY))?]))
     })
 }

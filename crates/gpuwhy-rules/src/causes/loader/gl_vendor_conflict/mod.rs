@@ -1,4 +1,4 @@
-use gpuwhy_knowledge::kind;
+use gpuwhy_knowledge::{field, kind};
 use gpuwhy_model::facts::{
     Alteration, Altered, Api, Load, LoadOf, Object, Problem, Provenance, Reason, StrayCopies, Vendor, VendorOf, Who,
 };
@@ -252,7 +252,7 @@ fn blame<'a>(case: &Case<'a>, process: &'a Process, conflict: &Conflict<'a>) -> 
 fn from_message<'a>(case: &Case<'a>, leads: &mut Leads<'a>) {
     // The parts of one GL stack call each other by these names.
     let private = graded(case, kind::UNDEFINED_SYMBOL, |line| {
-        let symbol = line.field("symbol").filter(|_| !case.is_live())?;
+        let symbol = line.field(field::SYMBOL).filter(|_| !case.is_live())?;
         ["_glapi_", "_nv0", "__glDispatch", "__GLXGL_"]
             .iter()
             .any(|start| symbol.starts_with(start))
@@ -261,16 +261,16 @@ fn from_message<'a>(case: &Case<'a>, leads: &mut Leads<'a>) {
     let said = case.clue(&[(kind::AMD_SEMAPHORE_ABORT, Fit::Usual), (kind::NO_GLX_VISUAL, Fit::Usual)]);
     let Some(mut clue) = said.or(private.first().copied()) else { return };
     let vendors_own = case.symptoms(kind::RESOLVED_LIBRARY).find(|line| {
-        let path = line.field("path").unwrap_or_default();
-        is_gl(&line.field("library").unwrap_or_default().into())
+        let path = line.field(field::PATH).unwrap_or_default();
+        is_gl(&line.field(field::LIBRARY).unwrap_or_default().into())
             && ["nvidia", "fglrx"].iter().any(|name| path.contains(name))
     });
     if !case.is_live()
-        && (vendors_own.is_some() || case.symptoms(kind::NO_GLX_VISUAL).any(|s| s.field("vendor").is_some()))
+        && (vendors_own.is_some() || case.symptoms(kind::NO_GLX_VISUAL).any(|s| s.field(field::VENDOR).is_some()))
     {
         clue = clue.with(Fit::Settles);
     }
-    let subject = vendors_own.and_then(|line| line.field("path")).unwrap_or("libGL.so.1");
+    let subject = vendors_own.and_then(|line| line.field(field::PATH)).unwrap_or("libGL.so.1");
     let user = if kind::AMD_SEMAPHORE_ABORT.matches(clue.symptom) { "AMD's OpenCL driver" } else { "the display" };
     let lead = Lead::from_clue(clue, subject, format!("{user} seems to get another vendor's own GL library"))
         .citing(vendors_own)

@@ -1,4 +1,4 @@
-use gpuwhy_knowledge::kind;
+use gpuwhy_knowledge::{field, kind};
 use gpuwhy_model::facts::{Api, Defect, Defective, Driver, Lack, Load, StrayCopies, Strays};
 use gpuwhy_model::{Change, Confidence, End, Failure, Role, Text, signal};
 
@@ -154,11 +154,11 @@ fn from_message<'a>(case: &Case<'a>, leads: &mut Leads<'a>) {
         DRIVERS.iter().any(|driver| Text::from(library).name().starts_with(driver))
             || case.symptoms(kind::VENDOR_LIBRARY_FAILED).any(|failed| {
                 // ocl-icd quotes dlerror, which may name a dependency of the driver.
-                failed.field("library") == Some(library) && !failed.line.text.contains("dlopening")
+                failed.field(field::LIBRARY) == Some(library) && !failed.line.text.contains("dlopening")
             })
     };
     let gone =
-        graded(case, kind::LIBRARY_NOT_FOUND, |symptom| registered(symptom.field("library")?).then_some(if_fatal));
+        graded(case, kind::LIBRARY_NOT_FOUND, |symptom| registered(symptom.field(field::LIBRARY)?).then_some(if_fatal));
     let listed = case.symptom(kind::VENDOR_FILE_LISTED);
     let said = case.clue(&[
         (kind::VENDOR_FILE_MALFORMED, if_fatal),
@@ -172,18 +172,18 @@ fn from_message<'a>(case: &Case<'a>, leads: &mut Leads<'a>) {
     let Some(clue) = strongest(case, gone.into_iter().chain(said).chain(shown)) else { return };
 
     let symptom = clue.symptom;
-    let headline = match symptom.field("library") {
+    let headline = match symptom.field(field::LIBRARY) {
         Some(library) => format!("a vendor file names {library}, which cannot be loaded from there"),
         None if kind::VENDOR_FILE_MALFORMED.matches(symptom) => "a driver's vendor file cannot be read".into(),
         None => "a vendor file may name a library that is gone, or that is not on the search path".into(),
     };
-    let vulkan = symptom.field("api") == Some("Vulkan")
-        || case.symptoms(kind::VENDOR_LIBRARY_FAILED).any(|s| s.field("api") == Some("Vulkan"));
+    let vulkan = symptom.field(field::API) == Some("Vulkan")
+        || case.symptoms(kind::VENDOR_LIBRARY_FAILED).any(|s| s.field(field::API) == Some("Vulkan"));
     let (variable, settle) = match vulkan {
         true => ("VK_DRIVER_FILES", "VK_LOADER_DEBUG=error,driver vulkaninfo --summary"),
         false => ("OCL_ICD_VENDORS", "grep -r . /etc/OpenCL/vendors; OCL_ICD_DEBUG=7 OCL_ICD_ENABLE_TRACE=1 clinfo -l"),
     };
-    let subject = symptom.field("library").or(symptom.field("path")).unwrap_or("vendor file");
+    let subject = symptom.field(field::LIBRARY).or(symptom.field(field::PATH)).unwrap_or("vendor file");
     let lead = Lead::from_clue(clue, subject, headline)
         .citing(listed.filter(|listed| listed.line != symptom.line))
         .advise(format!("write a vendor file with the library's full path, and point {variable} at it"))

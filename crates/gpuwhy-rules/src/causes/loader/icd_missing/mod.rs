@@ -1,4 +1,4 @@
-use gpuwhy_knowledge::kind;
+use gpuwhy_knowledge::{field, kind};
 use gpuwhy_model::facts::{Api, Driver};
 use gpuwhy_model::{Confidence, Text, counted};
 
@@ -143,7 +143,7 @@ fn from_message<'a>(case: &Case<'a>, leads: &mut Leads<'a>) {
     let Some(clue) = strongest(case, case.clue(&fits)) else { return };
 
     let usual = if kind::NO_EGL_DEVICE.matches(clue.symptom) { "EGL" } else { "OpenCL" };
-    let api = absent.unwrap_or(clue.symptom).field("api").unwrap_or(usual);
+    let api = absent.unwrap_or(clue.symptom).field(field::API).unwrap_or(usual);
     let (directory, variable) = match api {
         "Vulkan" => ("/usr/share/vulkan/icd.d", "VK_DRIVER_FILES"),
         "EGL" => ("/usr/share/glvnd/egl_vendor.d", "__EGL_VENDOR_LIBRARY_FILENAMES"),
@@ -153,7 +153,7 @@ fn from_message<'a>(case: &Case<'a>, leads: &mut Leads<'a>) {
     let mut lead = Lead::from_clue(clue, directory, format!("no vendor file {verb} this device's {api} driver"))
         .citing(absent.filter(|absent| absent.line != clue.symptom.line));
     let nvidia =
-        case.symptoms(kind::RESOLVED_LIBRARY).find(|line| line.field("library") == Some("libnvidia-opencl.so.1"));
+        case.symptoms(kind::RESOLVED_LIBRARY).find(|line| line.field(field::LIBRARY) == Some("libnvidia-opencl.so.1"));
     if nvidia.is_some() && api == "OpenCL" {
         let register =
             "mkdir -p ~/.icd && echo libnvidia-opencl.so.1 > ~/.icd/nvidia.icd && export OCL_ICD_VENDORS=~/.icd";

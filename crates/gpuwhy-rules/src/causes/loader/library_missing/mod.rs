@@ -1,4 +1,4 @@
-use gpuwhy_knowledge::kind;
+use gpuwhy_knowledge::{field, kind};
 use gpuwhy_model::facts::{Alteration, Lack, Object, Reason, StrayCopies, Unfit};
 use gpuwhy_model::{Confidence, Role, Statement, Symptom, Text};
 
@@ -134,7 +134,7 @@ fn from_message<'a>(case: &Case<'a>, leads: &mut Leads<'a>) {
         // The driver is evidently there, so it may be only its library that the loader does not find.
         let driver_is_there = case.has(kind::GPU_PASSED_TO_CONTAINER) || case.has(kind::GPU_DRIVER_LOADED);
         if let Some(clue) = case.clue(&[(kind::NO_CUDA_DRIVER, Fit::Sometimes)]).filter(|_| driver_is_there) {
-            let clue = if clue.symptom.field("link").is_some() { clue.with(Fit::Usual) } else { clue };
+            let clue = if clue.symptom.field(field::LINK).is_some() { clue.with(Fit::Usual) } else { clue };
             let lead =
                 Lead::from_clue(clue, "libcuda.so.1", "the NVIDIA driver's libraries may be off the loader's path");
             leads.add(
@@ -147,8 +147,8 @@ fn from_message<'a>(case: &Case<'a>, leads: &mut Leads<'a>) {
         return;
     };
     let name = symptom
-        .field("library")
-        .map_or_else(|| format!("lib{}.so", symptom.field("stem").unwrap_or("?")), str::to_owned);
+        .field(field::LIBRARY)
+        .map_or_else(|| format!("lib{}.so", symptom.field(field::STEM).unwrap_or("?")), str::to_owned);
     let fit = match () {
         _ if !telling(&symptom) || (case.is_live() && symptom.soft) => Fit::Rare,
         _ if symptom.soft && only_the_gpu_was_given_up(case) => Fit::Settles,
@@ -174,7 +174,7 @@ fn only_the_gpu_was_given_up(case: &Case) -> bool {
         _ => kind::LIBRARY_NOT_LOADED.matches(line) || kind::LOAD_FAILED.matches(line),
     };
     let last = case.evidence.output.tail.last().map_or(0, |line| line.number);
-    let ends_the_log = |line: &Symptom| line.field("needed").is_some() && last <= line.line.number + 3;
+    let ends_the_log = |line: &Symptom| line.field(field::NEEDED).is_some() && last <= line.line.number + 3;
     case.symptoms(kind::LIBRARY_NOT_LOADED).any(ends_the_log) && case.evidence.output.symptoms.iter().all(is_quiet)
 }
 
@@ -189,7 +189,7 @@ fn from_bare_failure<'a>(case: &Case<'a>, leads: &mut Leads<'a>) {
     ];
     let clue = strongest(case, graded(case, kind::LIBRARY_NOT_LOADED, |_| Some(Fit::Usual)));
     let Some(clue) = clue.filter(|_| !reasons.into_iter().any(|kind| case.has(kind))) else { return };
-    let name = clue.symptom.field("library").unwrap_or("a library");
+    let name = clue.symptom.field(field::LIBRARY).unwrap_or("a library");
     let lead = Lead::from_clue(clue, name, format!("the loader may not find {name}, or a library that it needs"))
         .advise("put the missing library's directory on LD_LIBRARY_PATH, or install the package that provides it")
         .avoid(AVOID);

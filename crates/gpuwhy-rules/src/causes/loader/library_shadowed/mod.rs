@@ -1,4 +1,4 @@
-use gpuwhy_knowledge::kind;
+use gpuwhy_knowledge::{field, kind};
 use gpuwhy_model::facts::{Alteration, Lack, Reason};
 use gpuwhy_model::{Confidence, Symptom, Text};
 
@@ -74,7 +74,7 @@ fn from_message<'a>(case: &Case<'a>, leads: &mut Leads<'a>) {
         (kind::NO_PLATFORM, Fit::Rare),
     ]);
     // Nobody compiled a prebuilt framework here, so its headers are not what is out of place.
-    let prebuilt = graded(case, kind::HEADER_LIBRARY_VERSIONS, |line| line.field("prebuilt").map(|_| Fit::Usual));
+    let prebuilt = graded(case, kind::HEADER_LIBRARY_VERSIONS, |line| line.field(field::PREBUILT).map(|_| Fit::Usual));
     let Some(mut clue) =
         versions.chain(symbols).chain(prebuilt).chain(others).min_by_key(|clue| std::cmp::Reverse(clue.fit))
     else {
@@ -87,7 +87,7 @@ fn from_message<'a>(case: &Case<'a>, leads: &mut Leads<'a>) {
         clue = clue.at_most(Fit::Sometimes);
     }
     let symptom = clue.symptom;
-    let (subject, headline) = match (symptom.field("path"), symptom.field("symbol")) {
+    let (subject, headline) = match (symptom.field(field::PATH), symptom.field(field::SYMBOL)) {
         (Some(path), _) => (path, format!("{path} is older than a copy that it seems to hide")),
         (_, Some(symbol)) => {
             (symbol, format!("an older copy of the library that defines {symbol} seems to be found first"))
@@ -96,7 +96,7 @@ fn from_message<'a>(case: &Case<'a>, leads: &mut Leads<'a>) {
             ("cuDNN", "another cuDNN on LD_LIBRARY_PATH hides the one that came with the framework".into())
         }
         _ if !kind::MESA_DRIVER_FAILED.matches(symptom) && !kind::NO_PLATFORM.matches(symptom) => {
-            let library = symptom.field("project").unwrap_or("a library");
+            let library = symptom.field(field::PROJECT).unwrap_or("a library");
             (library, format!("another installation's copy of {library} may be found first"))
         }
         _ => (
@@ -111,7 +111,7 @@ fn from_message<'a>(case: &Case<'a>, leads: &mut Leads<'a>) {
     if subject.contains("conda") && subject.contains("libstdc++") {
         lead = lead.fix("or update the environment's own copy", "conda install -c conda-forge libstdcxx-ng");
     }
-    if let Some(file) = symptom.field("by") {
+    if let Some(file) = symptom.field(field::BY) {
         lead = lead.settle(format!("gpuwhy libs {}", Text::from(file).quoted()));
     }
     leads.add(lead.avoid(AVOID));
@@ -123,10 +123,10 @@ fn is_system(path: &str) -> bool {
 
 /// The system's own libraries suit each other, and an environment brings what its own need.
 fn version_fit(symptom: &Symptom) -> Fit {
-    let (path, by) = (symptom.field("path").unwrap_or_default(), symptom.field("by").unwrap_or_default());
+    let (path, by) = (symptom.field(field::PATH).unwrap_or_default(), symptom.field(field::BY).unwrap_or_default());
     match (is_system(path), is_system(by) || by.starts_with("/usr/bin") || by.starts_with("/bin")) {
         (false, true) if path.starts_with('/') => Fit::Settles,
-        _ if symptom.field("version").is_some_and(|version| version.starts_with("GLIBC_")) => Fit::Rare,
+        _ if symptom.field(field::VERSION).is_some_and(|version| version.starts_with("GLIBC_")) => Fit::Rare,
         (true, _) if !by.contains("conda") && !by.contains("/envs/") => Fit::Sometimes,
         _ => Fit::Usual,
     }
@@ -134,13 +134,13 @@ fn version_fit(symptom: &Symptom) -> Fit {
 
 /// A vendor ships its libraries as a set, so one that misses another's symbol has met a stranger.
 fn symbol_fit(symptom: &Symptom) -> Fit {
-    let by = Text::from(symptom.field("by").unwrap_or_default());
+    let by = Text::from(symptom.field(field::BY).unwrap_or_default());
     let of_a_set = ["libcu", "libnv", "libnccl", "libtorch", "libroc", "libhip", "libmkl"]
         .iter()
         .any(|set| by.name().starts_with(set));
     // The driver has one copy of each of its libraries.
     let of_the_driver = ["libcuda.so", "libnvidia-ml.so"].iter().any(|driver| by.name().starts_with(driver));
-    match symptom.field("version") {
+    match symptom.field(field::VERSION) {
         None if of_the_driver => Fit::Rare,
         // A vendor's binary can simply be newer than this system.
         Some(version) if version.starts_with("GLIBC_2") => Fit::Sometimes,

@@ -1,4 +1,4 @@
-use gpuwhy_knowledge::kind;
+use gpuwhy_knowledge::{field, kind};
 use gpuwhy_model::facts::{Lack, Provides, StrayCopies};
 use gpuwhy_model::{Confidence, Text};
 
@@ -55,7 +55,8 @@ fn off_the_path<'a>(case: &Case<'a>, failed: &FailedLoad<'a>, version: &str, lea
 
 fn from_message<'a>(case: &Case<'a>, leads: &mut Leads<'a>) {
     let Some(clue) = case.clue(&[(kind::VERSION_NOT_FOUND, Fit::Usual)]) else { return from_hint(case, leads) };
-    let [path, version, by] = ["path", "version", "by"].map(|name| clue.symptom.field(name).unwrap_or("the program"));
+    let [path, version, by] =
+        [field::PATH, field::VERSION, field::BY].map(|name| clue.symptom.field(name).unwrap_or("the program"));
     let fit = match (version.starts_with("GLIBC_"), path.starts_with("/lib") || path.starts_with("/usr/lib")) {
         (true, true) if !case.is_live() => Fit::Settles,
         (_, true) => Fit::Usual,
@@ -74,7 +75,8 @@ fn from_hint<'a>(case: &Case<'a>, leads: &mut Leads<'a>) {
         (kind::RUNTIME_VERSION_UNLINKED, Fit::Usual),
         (kind::UNDEFINED_SYMBOL, Fit::Rare),
     ];
-    let prebuilt = graded(case, kind::HEADER_LIBRARY_VERSIONS, |line| line.field("prebuilt").map(|_| Fit::Sometimes));
+    let prebuilt =
+        graded(case, kind::HEADER_LIBRARY_VERSIONS, |line| line.field(field::PREBUILT).map(|_| Fit::Sometimes));
     let Some(clue) = case.clue(&fits).or(prebuilt.first().copied()).filter(|_| !case.is_live()) else { return };
     let headline = "the program may have been built for a newer system or library than this one";
     let lead = Lead::from_clue(clue, "system libraries", headline)

@@ -1,6 +1,6 @@
 //! The rule where both copies of the package can be looked at.
 
-use gpuwhy_knowledge::kind;
+use gpuwhy_knowledge::{field, kind};
 use gpuwhy_model::facts::{HiddenPackage, HiddenPackages, PackageCopy, PackageMentions, Who};
 use gpuwhy_model::{Change, Confidence, Content, Line, Process, Statement, Text, Usage};
 
@@ -114,7 +114,7 @@ fn blame(case: &Case, process: &Process, package: &HiddenPackage) -> Option<(Con
             && words.iter().any(|word| names(&line.text, word))
     };
     let other_build =
-        case.symptoms(kind::BUILT_FOR_OTHER_VERSION).find(|said| said.field("host") == Some(name) || failed_there);
+        case.symptoms(kind::BUILT_FOR_OTHER_VERSION).find(|said| said.field(field::HOST) == Some(name) || failed_there);
     match last().find(is_of_versions).or(other_build.map(|said| &said.line)) {
         Some(line) => Some((Confidence::Likely, vec![quote(line)])),
         None if fails_at_import => Some((Confidence::Likely, Vec::from_iter(tail.last().map(quote)))),

@@ -1,6 +1,6 @@
 mod live;
 
-use gpuwhy_knowledge::kind;
+use gpuwhy_knowledge::{field, kind};
 use gpuwhy_model::{Change, Symptom};
 
 use crate::Cause;
@@ -28,7 +28,7 @@ fn from_message<'a>(case: &Case<'a>, leads: &mut Leads<'a>) {
     let Some(clue) = strongest(case, clues) else { return };
     let Some(Stranger { outside, inside, .. }) = stranger(case, clue.symptom) else { return };
 
-    let (package, place) = (outside.field("package").unwrap_or_default(), site(outside));
+    let (package, place) = (outside.field(field::PACKAGE).unwrap_or_default(), site(outside));
     let headline = format!("Python takes {package} from {place}, which seems to hide the environment's own");
     let setting = if is_users(outside) { "PYTHONNOUSERSITE=1" } else { "-u PYTHONPATH" };
     let without = format!("env {setting} {}", case.command());
@@ -59,19 +59,22 @@ fn stranger<'a>(case: &Case<'a>, failure: &'a Symptom) -> Option<Stranger<'a>> {
         let mixed = frames.iter().any(|frame| !is_users(frame));
         return Some(Stranger { outside, inside: None, fit: if mixed { Fit::Usual } else { Fit::Rare } });
     };
-    let other_python = |frame: &Symptom| frame.field("python") != inside.field("python");
+    let other_python = |frame: &Symptom| frame.field(field::PYTHON) != inside.field(field::PYTHON);
     let outside = *frames.iter().rfind(|frame| is_users(frame) || other_python(frame))?;
     // An environment may also lean on the user's directory for a package that it lacks, and fail for its own reasons.
     let failed_there = frames.last().is_some_and(|last| site(last) == site(outside));
     // A library of the system's would be missing for the environment's copy too.
     let of_an_environment = |name: &str| ["libmkl", "libopenblas", "libpython"].iter().any(|own| name.starts_with(own));
-    let fit =
-        if failed_there && failure.field("library").is_none_or(of_an_environment) { Fit::Settles } else { Fit::Usual };
+    let fit = if failed_there && failure.field(field::LIBRARY).is_none_or(of_an_environment) {
+        Fit::Settles
+    } else {
+        Fit::Usual
+    };
     Some(Stranger { outside, inside: Some(inside), fit })
 }
 
 fn site(frame: &Symptom) -> &str {
-    frame.field("site").unwrap_or_default()
+    frame.field(field::SITE).unwrap_or_default()
 }
 
 fn is_users(frame: &Symptom) -> bool {

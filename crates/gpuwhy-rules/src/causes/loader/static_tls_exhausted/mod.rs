@@ -1,4 +1,4 @@
-use gpuwhy_knowledge::kind;
+use gpuwhy_knowledge::{field, kind};
 use gpuwhy_model::facts::{StaticTls, Who};
 use gpuwhy_model::{Change, Confidence, Text};
 
@@ -20,7 +20,7 @@ const RESERVE: u64 = 1152 + 64;
 const OPTIONAL: u64 = 512;
 
 fn rule<'a>(case: &Case<'a>, leads: &mut Leads<'a>) {
-    let named = case.symptom(kind::STATIC_TLS_FULL).and_then(|symptom| symptom.field("path")).map(Text::from);
+    let named = case.symptom(kind::STATIC_TLS_FULL).and_then(|symptom| symptom.field(field::PATH)).map(Text::from);
     for process in suspects(case) {
         let who = process.who();
         // The loader has the last word on whether the reserve was used up.
@@ -95,7 +95,7 @@ fn finding<'a>(case: &Case<'a>, who: Who, last: &StaticTls, all: &[StaticTls]) -
 
 fn from_message<'a>(case: &Case<'a>, leads: &mut Leads<'a>) {
     let Some(clue) = case.clue(&[(kind::STATIC_TLS_FULL, Fit::Settles)]) else { return };
-    let path = clue.symptom.field("path").filter(|path| path.contains(".so"));
+    let path = clue.symptom.field(field::PATH).filter(|path| path.contains(".so"));
     let library = path.unwrap_or("a library");
     let headline = format!("{library} was loaded too late to get the static thread-local storage that it needs");
     let mut lead = Lead::from_clue(clue, library, headline);

@@ -1,4 +1,4 @@
-use gpuwhy_knowledge::kind;
+use gpuwhy_knowledge::{field, kind};
 use gpuwhy_model::facts::{Candidate, Object, RealPath, Reason, StrayCopies, StubSign, Who};
 use gpuwhy_model::{Confidence, End, Level, Process, Text};
 
@@ -30,7 +30,7 @@ fn rule<'a>(case: &Case<'a>, leads: &mut Leads<'a>) {
         let who = process.who();
         for object in loaded(case, process, complains) {
             let Some(path) = object.path() else { continue };
-            let said = case.symptoms(kind::STUB_LOADED).filter_map(|symptom| symptom.field("library"));
+            let said = case.symptoms(kind::STUB_LOADED).filter_map(|symptom| symptom.field(field::LIBRARY));
             let confessed = said.into_iter().any(|library| object.name.name().starts_with(&format!("{library}.")));
             let Some(sign) = sign(case, who, path).or(confessed.then(|| "it said so itself".into())) else {
                 real = Some(path);
@@ -154,8 +154,8 @@ fn from_message<'a>(case: &Case<'a>, leads: &mut Leads<'a>) {
     ];
     let Some(clue) = case.clue(&fits) else { return };
 
-    let path = case.symptoms(kind::STUB_LOADED).chain(resolved).find_map(|line| line.field("path"));
-    let library = path.or(clue.symptom.field("library")).unwrap_or("libcuda");
+    let path = case.symptoms(kind::STUB_LOADED).chain(resolved).find_map(|line| line.field(field::PATH));
+    let library = path.or(clue.symptom.field(field::LIBRARY)).unwrap_or("libcuda");
     let verb = if clue.fit == Fit::Settles { "is" } else { "may be" };
     let others = resolved.into_iter().chain(on_path).filter(|line| line.line != clue.symptom.line);
     let without =

@@ -1,4 +1,4 @@
-use gpuwhy_knowledge::kind;
+use gpuwhy_knowledge::{field, kind};
 use gpuwhy_model::facts::{Lack, Loser, Object, StrayCopies, Unfit};
 use gpuwhy_model::{Confidence, Text};
 
@@ -30,13 +30,13 @@ fn from_message<'a>(case: &Case<'a>, leads: &mut Leads<'a>) {
     let fit = if case.is_live() { Fit::Usual } else { Fit::Settles };
     let class = case.clue(&[(kind::WRONG_ELF_CLASS, fit)]);
     // A script without a #! line gives the same errno.
-    let machine = graded(case, kind::WRONG_MACHINE, |line| Some(line.field("unsure").map_or(fit, |_| Fit::Usual)));
+    let machine = graded(case, kind::WRONG_MACHINE, |line| Some(line.field(field::UNSURE).map_or(fit, |_| Fit::Usual)));
     let hints = [(kind::LINK_CANDIDATE_SKIPPED, Fit::Sometimes), (kind::INVALID_LIBRARY, Fit::Rare)];
     let hint = case
         .clue(&hints)
         .filter(|_| !case.is_live() && (case.has(kind::LINK_LIBRARY_NOT_FOUND) || case.has(kind::INVALID_LIBRARY)));
     let Some(clue) = class.or(strongest(case, machine)).or(hint) else { return };
-    let name = clue.symptom.field("library").or(clue.symptom.field("path")).unwrap_or("a binary");
+    let name = clue.symptom.field(field::LIBRARY).or(clue.symptom.field(field::PATH)).unwrap_or("a binary");
     let verb = if clue.fit == Fit::Settles { "was" } else { "may have been" };
     let lead = Lead::from_clue(clue, name, format!("{name} {verb} built for another architecture than the one in use"))
         .advise("use the build for this architecture: the others often lie in sibling directories")

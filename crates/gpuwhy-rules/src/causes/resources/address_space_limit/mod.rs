@@ -1,6 +1,6 @@
 mod live;
 
-use gpuwhy_knowledge::kind;
+use gpuwhy_knowledge::{field, kind};
 use gpuwhy_model::{Symptom, size};
 
 use super::logged::{AVOID, FEW_PROCESSES, limit};
@@ -29,12 +29,12 @@ fn rule<'a>(case: &Case<'a>, leads: &mut Leads<'a>) {
         (kind::THREAD_REFUSED, Fit::Sometimes),
         (kind::GPU_OUT_OF_MEMORY, Fit::Rare),
     ];
-    let for_memory = |symptom: &&Symptom| symptom.field("reason") == Some("Cannot allocate memory");
+    let for_memory = |symptom: &&Symptom| symptom.field(field::REASON) == Some("Cannot allocate memory");
     let unmapped = case.symptoms(kind::MAP_SEGMENT_FAILED).find(for_memory);
     let Some(mut clue) = unmapped.map(|symptom| Clue { symptom, fit: Fit::Settles }).or(case.clue(&fits)) else {
         return;
     };
-    if clue.symptom.field("reason").is_some() && unmapped.is_none() {
+    if clue.symptom.field(field::REASON).is_some() && unmapped.is_none() {
         return;
     }
     if shown.is_none() && decide(case, leads, Some(clue), || live::state(case, clue.fit == Fit::Rare)) {

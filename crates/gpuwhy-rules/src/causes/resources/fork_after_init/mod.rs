@@ -1,6 +1,6 @@
 mod live;
 
-use gpuwhy_knowledge::kind;
+use gpuwhy_knowledge::{field, kind};
 use gpuwhy_model::Symptom;
 
 use crate::Cause;
@@ -25,7 +25,7 @@ fn rule<'a>(case: &Case<'a>, leads: &mut Leads<'a>) {
         return;
     }
     let Some(clue) = clue else { return };
-    let runtime = clue.symptom.field("runtime").unwrap_or("the GPU runtime");
+    let runtime = clue.symptom.field(field::RUNTIME).unwrap_or("the GPU runtime");
     let verb = if clue.fit == Fit::Settles { "was" } else { "may have been" };
     let headline = format!("{runtime} {verb} started in a parent and then used in its forked child");
     leads.add(remedies(Lead::from_clue(clue, "fork", headline).citing(child)));
@@ -41,7 +41,7 @@ fn remedies(lead: Lead) -> Lead {
 fn fit(symptom: &Symptom, in_child: bool) -> Option<Fit> {
     let says = |words| symptom.line.text.contains(words);
     let is_error_3 = kind::CUDA_INIT_FAILED.matches(symptom)
-        || (kind::CUDA_ERROR_NUMBER.matches(symptom) && symptom.number("code") == Some(3));
+        || (kind::CUDA_ERROR_NUMBER.matches(symptom) && symptom.number(field::CODE) == Some(3));
     let is_unknown = kind::CUDA_UNKNOWN_ERROR.matches(symptom);
     match () {
         _ if kind::USED_AFTER_FORK.matches(symptom) => Some(Fit::Settles),

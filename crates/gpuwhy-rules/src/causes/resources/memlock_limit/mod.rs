@@ -1,6 +1,6 @@
 mod live;
 
-use gpuwhy_knowledge::kind;
+use gpuwhy_knowledge::{field, kind};
 use gpuwhy_model::size;
 
 use super::limits::is_seen;
@@ -31,8 +31,10 @@ fn rule<'a>(case: &Case<'a>, leads: &mut Leads<'a>) {
     let shown = limit(case, "memlock");
     let low = shown.map_or_else(|| live::low(case, case.who()).is_some(), |limit| limit.is_at_most(LOW));
     let warned = clue.symptom.soft
-        || case.symptoms(kind::PINNING_FAILED).any(|failure| failure.soft && failure.field("call") == Some("mlock"));
-    let clue = match clue.symptom.field("call") {
+        || case
+            .symptoms(kind::PINNING_FAILED)
+            .any(|failure| failure.soft && failure.field(field::CALL) == Some("mlock"));
+    let clue = match clue.symptom.field(field::CALL) {
         _ if shown.is_some_and(|limit| limit.value.is_none()) => clue.at_most(Fit::Rare),
         // Programs that merely ask not to be swapped out carry on.
         _ if warned && !case.has(kind::VERBS_OBJECT_FAILED) => clue.at_most(Fit::Sometimes),

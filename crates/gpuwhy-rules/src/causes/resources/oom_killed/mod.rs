@@ -1,6 +1,6 @@
 mod live;
 
-use gpuwhy_knowledge::kind;
+use gpuwhy_knowledge::{field, kind};
 use gpuwhy_model::{Role, Symptom};
 
 use super::limits::is_seen;
@@ -52,13 +52,13 @@ fn rule<'a>(case: &Case<'a>, leads: &mut Leads<'a>) {
         let lead = lead.advise("see whether the size that it asks for is meant; if so, give the job more host memory");
         return leads.add(lead.advise(LESS).avoid(NOT_THE_GPU).settle("free -h; ulimit -v"));
     }
-    let victim = clue.symptom.field("program").unwrap_or("the job");
+    let victim = clue.symptom.field(field::PROGRAM).unwrap_or("the job");
     let headline = match kind::OOM_RECORDED.matches(clue.symptom) {
         true => format!("{victim} was killed because host memory ran out"),
         false => format!("{victim} seems to have run out of host memory"),
     };
     let lead = Lead::from_clue(clue, "host memory", headline);
-    let lead = match (clue.symptom.field("during"), clue.symptom.field("by")) {
+    let lead = match (clue.symptom.field(field::DURING), clue.symptom.field(field::BY)) {
         (Some(_), _) => lead
             .fix("run fewer compilers at once, also with make -j2", "export MAX_JOBS=2 CMAKE_BUILD_PARALLEL_LEVEL=2"),
         (_, Some("Slurm")) => {

@@ -1,6 +1,6 @@
 mod live;
 
-use gpuwhy_knowledge::kind;
+use gpuwhy_knowledge::{field, kind};
 
 use super::logged::{AVOID, FEW_PROCESSES, limit, python_failure};
 use super::refused::SIDE_EFFECTS;
@@ -25,11 +25,13 @@ fn rule<'a>(case: &Case<'a>, leads: &mut Leads<'a>) {
     let Some(mut clue) = from_python.or(case.clue(&fits)) else { return };
     let low = limit(case, "nproc").filter(|limit| limit.is_at_most(FEW_PROCESSES));
     if kind::THREAD_REFUSED.matches(clue.symptom) {
-        if case.symptoms(kind::CALL_REFUSED).any(|refusal| refusal.field("call") == Some("clone3")) {
+        if case.symptoms(kind::CALL_REFUSED).any(|refusal| refusal.field(field::CALL) == Some("clone3")) {
             return;
         }
         let for_want_of_a_slot = match limit(case, "as") {
-            Some(addresses) => addresses.value.is_none() && (low.is_some() || clue.symptom.field("errno").is_some()),
+            Some(addresses) => {
+                addresses.value.is_none() && (low.is_some() || clue.symptom.field(field::ERRNO).is_some())
+            }
             None => low.is_some(),
         };
         if for_want_of_a_slot {
@@ -39,7 +41,7 @@ fn rule<'a>(case: &Case<'a>, leads: &mut Leads<'a>) {
     if decide(case, leads, Some(clue), || live::state(case)) {
         return;
     }
-    let cgroup = case.symptoms(kind::FORK_REFUSED).find_map(|symptom| symptom.field("cgroup"));
+    let cgroup = case.symptoms(kind::FORK_REFUSED).find_map(|symptom| symptom.field(field::CGROUP));
     let headline = match (cgroup, low.and_then(|limit| limit.value)) {
         (Some(cgroup), _) => format!("the cgroup {cgroup} reached its limit on processes and threads"),
         (_, Some(most)) => format!("this user seems to have reached the limit of {most} processes and threads"),

@@ -1,4 +1,4 @@
-use gpuwhy_knowledge::kind;
+use gpuwhy_knowledge::{field, kind};
 use gpuwhy_model::facts::{Family, Hold, ShmCensus, Who};
 use gpuwhy_model::{Change, Confidence, Symptom, counted, size};
 
@@ -146,7 +146,8 @@ fn from_message<'a>(case: &Case<'a>, leads: &mut Leads<'a>) {
     }
     let semaphore = semaphore_error(case).map(|symptom| Clue { symptom, fit: Fit::Sometimes });
     let Some(mut clue) = case.clue(&fits).or(semaphore) else { return };
-    let tiny = case.symptoms(kind::SHM_SPACE).find(|df| matches!(df.field("size"), Some("64M" | "64.0M" | "65536")));
+    let tiny =
+        case.symptoms(kind::SHM_SPACE).find(|df| matches!(df.field(field::SIZE), Some("64M" | "64.0M" | "65536")));
     let in_loader =
         |line: &Symptom| ["dataloader", "in worker"].iter().any(|word| line.line.text.to_lowercase().contains(word));
     if tiny.is_some() || case.symptoms(kind::SHM_FULL).chain(case.symptoms(kind::BUS_ERROR)).any(in_loader) {

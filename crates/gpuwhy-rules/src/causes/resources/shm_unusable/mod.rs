@@ -1,4 +1,4 @@
-use gpuwhy_knowledge::kind;
+use gpuwhy_knowledge::{field, kind};
 use gpuwhy_model::facts::{FileAt, FileKind, Presence, Who};
 use gpuwhy_model::{Action, Change, Confidence, Errno, FailedCall, Symptom};
 
@@ -92,7 +92,7 @@ fn from_message<'a>(case: &Case<'a>, leads: &mut Leads<'a>) {
         return;
     }
     let listing = case.symptom(kind::SHM_MODE);
-    let open_to_all = listing.and_then(|listing| listing.field("mode")).map(|mode| mode.starts_with("rwxrwxrw"));
+    let open_to_all = listing.and_then(|listing| listing.field(field::MODE)).map(|mode| mode.starts_with("rwxrwxrw"));
     let denied = clue.symptom.line.text.contains("Permission denied");
     clue = match open_to_all {
         Some(false) => clue.with(Fit::Settles),
@@ -116,5 +116,5 @@ fn from_message<'a>(case: &Case<'a>, leads: &mut Leads<'a>) {
 fn may_be_anothers(symptom: &Symptom) -> bool {
     let text = &symptom.line.text;
     let random_name = ["NCCL", "torch_", "psm", "ucx_shm", "_segment", "pym-"].iter().any(|mark| text.contains(mark));
-    kind::SHM_REFUSED.matches(symptom) && !random_name && symptom.field("path") != Some(SHM)
+    kind::SHM_REFUSED.matches(symptom) && !random_name && symptom.field(field::PATH) != Some(SHM)
 }

@@ -1,4 +1,4 @@
-use gpuwhy_knowledge::kind;
+use gpuwhy_knowledge::{field, kind};
 use gpuwhy_model::{
     Change, Confidence, Handle, Process, StdioChange, Text, Transition, is_library_name, is_special_device,
 };
@@ -35,7 +35,7 @@ fn rule<'a>(case: &Case<'a>, leads: &mut Leads<'a>) {
     if case.is_live() && case.level() >= gpuwhy_model::Level::Calls {
         return leads.rule_out("no library's handle landed on descriptor 0, 1 or 2");
     }
-    let clue = if case.symptoms(kind::BAD_DESCRIPTOR).any(|s| s.field("standard").is_some()) {
+    let clue = if case.symptoms(kind::BAD_DESCRIPTOR).any(|s| s.field(field::STANDARD).is_some()) {
         clue.with(Fit::Settles)
     } else {
         clue

@@ -1,4 +1,4 @@
-use gpuwhy_knowledge::kind;
+use gpuwhy_knowledge::{field, kind};
 use gpuwhy_model::facts::{Trial, TrialOf, Who};
 use gpuwhy_model::{Confidence, Denial, Errno, FailedCall, Level, Line, Process, SUSPECT_CALLS, Statement, Text};
 
@@ -84,7 +84,7 @@ fn weigh(case: &Case, process: &Process, step: u64, call: &str, errno: Errno, cl
     let same_error_later =
         process.failed_calls.iter().any(|later| later.errno == errno && later.step >= step && later.path.is_some());
     let is_fatal = (last_words(case).any(tells_of_it) && !same_error_later)
-        || clue.is_some_and(|clue| clue.fit == Fit::Settles && clue.symptom.field("call") == Some(call));
+        || clue.is_some_and(|clue| clue.fit == Fit::Settles && clue.symptom.field(field::CALL) == Some(call));
     if is_optional && !is_fatal { tie.at_most(Strength::Loose) } else { tie }
 }
 

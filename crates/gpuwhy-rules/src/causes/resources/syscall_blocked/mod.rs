@@ -2,7 +2,7 @@ mod live;
 
 use std::cmp::Reverse;
 
-use gpuwhy_knowledge::kind;
+use gpuwhy_knowledge::{field, kind};
 use gpuwhy_model::Change;
 
 use super::logged::unless_survived;
@@ -28,7 +28,7 @@ fn rule<'a>(case: &Case<'a>, leads: &mut Leads<'a>) {
         return;
     }
     let Some(clue) = clue else { return live::threadless(case).into_iter().for_each(|lead| leads.add(lead)) };
-    let call = match clue.symptom.field("call") {
+    let call = match clue.symptom.field(field::CALL) {
         None if kind::THREAD_REFUSED.matches(clue.symptom) => "clone3",
         call => call.unwrap_or("a system call"),
     };
@@ -67,15 +67,16 @@ fn remedies<'a>(case: &Case, call: &str, lead: Lead<'a>) -> Lead<'a> {
 
 fn best_clue<'a>(case: &Case<'a>) -> Option<Clue<'a>> {
     let refusals = case.symptoms(kind::CALL_REFUSED).map(|symptom| {
-        let clue = Clue { symptom, fit: if symptom.field("unsure").is_some() { Fit::Usual } else { Fit::Settles } };
-        match symptom.field("call") {
+        let clue =
+            Clue { symptom, fit: if symptom.field(field::UNSURE).is_some() { Fit::Usual } else { Fit::Settles } };
+        match symptom.field(field::CALL) {
             Some("clone3") => clue,
             Some(call) if PLACEMENT.contains(&call) => unless_survived(case, clue.at_most(Fit::Usual), &[]),
             _ => unless_survived(case, clue, &[]),
         }
     });
     // pip needs a single thread, so no limit is why it gets none.
-    let threadless = case.symptoms(kind::THREAD_REFUSED).filter(|symptom| symptom.field("errno").is_none());
+    let threadless = case.symptoms(kind::THREAD_REFUSED).filter(|symptom| symptom.field(field::ERRNO).is_none());
     let fit = if case.has(kind::PIP_PROGRESS_BAR) { Fit::Settles } else { Fit::Sometimes };
     let others =
         threadless.map(|symptom| Clue { symptom, fit }).chain(case.clue(&[(kind::SECCOMP_KILLED, Fit::Settles)]));
