@@ -1,0 +1,24 @@
+//! Snapshots of whole reports, so that a change to the rules shows all that it does.
+//!
+//! `logs` diagnoses each cause's log cases. `outline` writes a report down without the renderers.
+//!
+//! `INSTA_UPDATE=always cargo test -p gpuwhy-rules --test snapshots [NAME]` accepts what changed; read it in `git diff`.
+
+mod logs;
+mod outline;
+
+use std::path::Path;
+use std::process::ExitCode;
+
+use libtest_mimic::Arguments;
+
+fn main() -> ExitCode {
+    libtest_mimic::run(&Arguments::from_args(), logs::tests()).exit_code()
+}
+
+/// Compares `text` with `folder/name.snap`.
+fn assert_snapshot(folder: &Path, name: &str, text: &str) {
+    insta::with_settings!({ snapshot_path => folder, prepend_module_to_snapshot => false, omit_expression => true }, {
+        insta::assert_snapshot!(name, text);
+    });
+}
