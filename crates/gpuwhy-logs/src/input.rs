@@ -1,31 +1,33 @@
 //! Reads files as people send them: compressed, archived, in UTF-16, or not logs at all.
+//!
+//! A file is peeled layer by layer, and each layer is told by its first bytes: `unpack` takes off compression, `archive`
+//! gives the files of an archive, and `json` reads saved evidence and notebooks. What remains is text. It is decoded,
+//! loses its `holes`, and goes through a scanner of its own; `order` then joins the logs into one output.
 
 use std::io::{self, Read};
 
-use gpuwhy_model::{Evidence, Masker, Output, Role, SCHEMA, Symptom, Unchecked};
+use gpuwhy_model::{Evidence, Masker, SCHEMA, Unchecked};
 
+use crate::archive::Archive;
+use crate::holes::WithoutHoles;
+use crate::json;
 use crate::lines::LineBuffer;
+use crate::order::Order;
 use crate::origin::Origin;
 use crate::scanner::Scanner;
 use crate::strace::Trace;
-use crate::tally::Merger;
 use crate::unpack::{Meter, decoder};
 
 const SNIFFED: u64 = 4096;
 /// `.tar.gz` of `.gz` files is three.
 const MOST_LAYERS: usize = 4;
 const LONGEST_LINE: usize = 16 << 20;
-const LARGEST_EVIDENCE: u64 = 64 << 20;
 const MOST_COMPLAINTS: usize = 100;
-/// Logs that are held apart, to be put in the order of their errors. Further ones are taken in the order given.
-const MOST_SORTED: usize = 1024;
 
 /// Collects any number of files into evidence.
 pub struct Logs<'a> {
-    outputs: Vec<Output>,
-    merger: Merger,
+    outputs: Order,
     trace: Trace,
-    logs: usize,
     origin: Option<Origin>,
     complaints: Vec<Unchecked>,
     on_saved: &'a mut dyn FnMut(&str, Evidence),
@@ -42,15 +44,7 @@ pub struct Reading {
 impl<'a> Logs<'a> {
     /// A file from `run --save` stands alone, and is handed to `on_saved`.
     pub fn new(on_saved: &'a mut dyn FnMut(&str, Evidence)) -> Logs<'a> {
-        Logs {
-            outputs: Vec::new(),
-            merger: Merger::default(),
-            trace: Trace::default(),
-            logs: 0,
-            origin: None,
-            complaints: Vec::new(),
-            on_saved,
-        }
+        Logs { outputs: Order::default(), trace: Trace::default(), origin: None, complaints: Vec::new(), on_saved }
     }
 
     /// Also looks for hosts and variables, which is slower.
@@ -65,64 +59,73 @@ impl<'a> Logs<'a> {
         }
     }
 
-    pub fn finish(mut self) -> Reading {
-        self.merge();
-        let output = self.merger.finish();
+    pub fn finish(self) -> Reading {
+        let has_logs = !self.outputs.is_empty();
+        let output = self.outputs.finish();
         let mut evidence = Evidence { schema: SCHEMA, run: self.trace.finish(), output, ..Evidence::default() };
         Masker::mask(&mut evidence);
         Reading {
-            evidence: (self.logs > 0).then_some(evidence),
+            evidence: has_logs.then_some(evidence),
             complaints: self.complaints,
             origin: self.origin.unwrap_or_default(),
         }
     }
 
     fn layer(&mut self, name: &str, reader: &mut dyn Read, meter: &Meter, depth: usize) -> io::Result<()> {
-        let mut start = Vec::new();
-        // What came before a break is still worth reading.
-        let broke = (&mut *reader).take(SNIFFED).read_to_end(&mut start).err();
-        let rest: &mut dyn Read = if broke.is_some() { &mut io::empty() } else { reader };
-        let whole = start.chain(rest);
-        let result = match decoder(&start, whole) {
-            _ if depth > MOST_LAYERS => Err(io::Error::other("it is packed too many times over")),
-            _ if start.is_empty() => Err(io::Error::other("it is empty")),
-            Ok(decoder) => self.layer(name, &mut meter.output(decoder), meter, depth + 1),
-            Err(whole) if start.get(257..262) == Some(b"ustar") => self.archive(name, whole, meter, depth),
-            Err(whole) if is_evidence(&start) => self.saved(name, whole),
-            Err(whole) => self.text(name, &start, whole),
-        };
-        broke.map_or(result, Err)
-    }
-
-    fn archive(&mut self, name: &str, reader: impl Read, meter: &Meter, depth: usize) -> io::Result<()> {
-        for entry in tar::Archive::new(reader).entries()? {
-            let mut entry = entry?;
-            let inner = format!("{name}/{}", String::from_utf8_lossy(&entry.path_bytes()).trim_start_matches("./"));
-            if entry.header().entry_type().is_file()
-                && let Err(error) = self.layer(&inner, &mut entry, meter, depth + 1)
-            {
-                self.complain(&inner, &error);
+        if depth > MOST_LAYERS {
+            return Err(io::Error::other("it is packed too many times over"));
+        }
+        peek(reader, |start, whole| {
+            let whole = match decoder(start, whole) {
+                Ok(decoder) => return self.layer(name, &mut meter.output(decoder), meter, depth + 1),
+                Err(whole) => whole,
+            };
+            if start.is_empty() {
+                Err(io::Error::other("it is empty"))
+            } else if let Some(archive) = Archive::of(name, start) {
+                self.archive(name, archive, whole, meter, depth)
+            } else if json::is_evidence(start) {
+                json::read_evidence(whole).map(|evidence| (self.on_saved)(name, evidence))
+            } else if json::is_notebook(start) {
+                self.scan(name, json::notebook_log(whole)?.as_bytes())
+            } else {
+                self.text(name, start, whole, meter)
             }
-        }
-        Ok(())
+        })
     }
 
-    fn saved(&mut self, name: &str, reader: impl Read) -> io::Result<()> {
-        let mut json = Vec::new();
-        reader.take(LARGEST_EVIDENCE).read_to_end(&mut json)?;
-        let evidence =
-            Evidence::from_json(json.strip_prefix(b"\xef\xbb\xbf").unwrap_or(&json)).map_err(io::Error::other)?;
-        (self.on_saved)(name, evidence);
-        Ok(())
+    fn archive(
+        &mut self,
+        name: &str,
+        archive: Archive,
+        reader: impl Read,
+        meter: &Meter,
+        depth: usize,
+    ) -> io::Result<()> {
+        let mut is_empty = true;
+        archive.read(reader, meter, &mut |path, file| {
+            is_empty = false;
+            let inner = format!("{name}/{}", path.trim_start_matches("./"));
+            match file.and_then(|file| self.layer(&inner, file, meter, depth + 1)) {
+                Err(error) if meter.is_bomb() => return Err(error),
+                Err(error) => self.complain(&inner, &error),
+                Ok(()) => {}
+            }
+            Ok(())
+        })?;
+        if is_empty { Err(io::Error::other("there is no file in it")) } else { Ok(()) }
     }
 
-    fn text(&mut self, name: &str, start: &[u8], reader: impl Read) -> io::Result<()> {
-        let encoding = utf16(start);
-        if encoding.is_none() && is_binary(start) {
-            return Err(io::Error::other("it is binary, not a log"));
-        }
-        let mut reader =
-            encoding_rs_io::DecodeReaderBytesBuilder::new().encoding(encoding).utf8_passthru(true).build(reader);
+    fn text(&mut self, name: &str, start: &[u8], reader: impl Read, meter: &Meter) -> io::Result<()> {
+        let decoded =
+            encoding_rs_io::DecodeReaderBytesBuilder::new().encoding(utf16(start)).utf8_passthru(true).build(reader);
+        // Only what follows a hole tells a log from a disk image.
+        peek(&mut WithoutHoles::new(decoded, meter), |start, whole| {
+            if is_binary(start) { Err(io::Error::other("it is binary, not a log")) } else { self.scan(name, whole) }
+        })
+    }
+
+    fn scan(&mut self, name: &str, mut reader: impl Read) -> io::Result<()> {
         let mut scanner = Scanner::with_trace(name, std::mem::take(&mut self.trace));
         let (mut buffer, mut unbroken) = (vec![0; 1 << 16], 0);
         let mut lines = LineBuffer::new(1);
@@ -142,27 +145,8 @@ impl<'a> Logs<'a> {
         self.origin.iter_mut().for_each(|origin| origin.read(lines.pending()));
         let (output, trace) = scanner.finish_with_trace();
         self.trace = trace.unwrap_or_default();
-        self.outputs.push(output);
-        self.logs += 1;
-        if self.outputs.len() == MOST_SORTED {
-            self.merge();
-        }
+        self.outputs.add(output);
         result
-    }
-
-    /// Where each rank has a file of its own, the file is the speaker, and the times of their errors give the order.
-    fn merge(&mut self) {
-        let is_error = |symptom: &&Symptom| matches!(symptom.role, Role::Error | Role::Bug) && !symptom.soft;
-        let time = |output: &Output| output.symptoms.iter().find(is_error)?.time.clone();
-        if self.logs > 1 {
-            self.outputs.sort_by_cached_key(|output| time(output).map_or((true, String::new()), |time| (false, time)));
-        }
-        for mut output in self.outputs.drain(..) {
-            for symptom in output.symptoms.iter_mut().filter(|symptom| symptom.speakers.is_empty() && self.logs > 1) {
-                symptom.speakers.push(symptom.line.source.clone());
-            }
-            self.merger.add(output);
-        }
     }
 
     fn complain(&mut self, name: &str, error: &io::Error) {
@@ -173,13 +157,20 @@ impl<'a> Logs<'a> {
             }
             _ => error.to_string(),
         };
-        self.complaints.extend((self.complaints.len() < MOST_COMPLAINTS).then(|| Unchecked { what: name.into(), why }));
+        if self.complaints.len() < MOST_COMPLAINTS {
+            self.complaints.push(Unchecked { what: name.into(), why });
+        }
     }
 }
 
-fn is_evidence(start: &[u8]) -> bool {
-    let squeezed: Vec<u8> = start.iter().copied().filter(u8::is_ascii_graphic).take(32).collect();
-    [&b"{\"schema\":"[..], b"{\"facts\":"].iter().any(|first_key| squeezed.starts_with(first_key))
+/// Calls `read` with the first bytes, and with a reader of everything from the first byte on.
+fn peek(reader: &mut dyn Read, read: impl FnOnce(&[u8], &mut dyn Read) -> io::Result<()>) -> io::Result<()> {
+    let mut start = Vec::new();
+    // What came before a break is still worth reading.
+    let broke = (&mut *reader).take(SNIFFED).read_to_end(&mut start).err();
+    let rest: &mut dyn Read = if broke.is_some() { &mut io::empty() } else { reader };
+    let result = read(&start, &mut start.chain(rest));
+    broke.map_or(result, Err)
 }
 
 /// With a byte-order mark, or with every other byte zero as ASCII then has.
@@ -195,11 +186,10 @@ fn utf16(start: &[u8]) -> Option<&'static encoding_rs::Encoding> {
     }
 }
 
-/// Zeros alone prove nothing: a log on NFS can have holes. Other control bytes do.
+/// `start` has no NUL bytes, which prove nothing. Other control bytes do.
 fn is_binary(start: &[u8]) -> bool {
-    let filled = start.iter().filter(|byte| **byte != 0).count();
     let control = start.iter().filter(|byte| matches!(byte, 1..=6 | 14..=26 | 28..=31)).count();
-    filled == 0
-        || control * 20 > filled
+    start.is_empty()
+        || control * 20 > start.len()
         || [&b"\x7fELF"[..], b"PK\x03\x04", b"%PDF-"].iter().any(|magic| start.starts_with(magic))
 }

@@ -3,11 +3,15 @@
 //! Internal to gpuwhy: this crate offers no public API.
 #![forbid(unsafe_code)]
 
+mod archive;
 mod clean;
+mod holes;
 mod input;
+mod json;
 mod lines;
 mod literals;
 mod matcher;
+mod order;
 mod origin;
 mod scanner;
 mod strace;
@@ -17,6 +21,7 @@ mod wrapping;
 
 pub use clean::plain_text;
 pub use input::{Logs, Reading};
+pub use json::read_evidence;
 pub use lines::{LONGEST_LINE, LineBuffer};
 pub use origin::Origin;
 pub use scanner::Scanner;

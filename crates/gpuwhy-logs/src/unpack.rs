@@ -10,12 +10,21 @@ use ruzstd::decoding::{BlockDecodingStrategy, FrameDecoder};
 /// Logs compress about twentyfold. Past both of these, a file is taken for a decompression bomb.
 const ALWAYS_ALLOWED: u64 = 32 << 20;
 const HIGHEST_RATIO: u64 = 250;
+/// Holes pack a thousandfold. This many of their bytes are not counted.
+const MOST_SKIPPED: u64 = 256 << 20;
 /// Enough for `xz -9`.
 const XZ_MEMORY_KB: u32 = 96 << 10;
 
 /// The bytes that went into all the decoders of one file, and those that came out.
 #[derive(Clone, Default)]
-pub struct Meter(Rc<Cell<(u64, u64)>>);
+pub struct Meter(Rc<Counts>);
+
+#[derive(Default)]
+struct Counts {
+    input: Cell<u64>,
+    output: Cell<u64>,
+    skipped: Cell<u64>,
+}
 
 struct Metered<R> {
     reader: R,
@@ -31,19 +40,29 @@ impl Meter {
     pub fn output<R: Read>(&self, reader: R) -> impl Read + use<R> {
         Metered { reader, meter: self.clone(), is_output: true }
     }
+
+    /// Notes that so many bytes were a hole.
+    pub fn skipped(&self, count: u64) {
+        self.0.skipped.update(|skipped| MOST_SKIPPED.min(skipped + count));
+    }
+
+    pub fn is_bomb(&self) -> bool {
+        let Counts { input, output, skipped } = &*self.0;
+        output.get().saturating_sub(skipped.get()) > ALWAYS_ALLOWED.max(input.get().saturating_mul(HIGHEST_RATIO))
+    }
 }
 
 impl<R: Read> Read for Metered<R> {
     fn read(&mut self, buffer: &mut [u8]) -> io::Result<usize> {
         let count = self.reader.read(buffer)?;
-        let (input, output) = self.meter.0.get();
-        self.meter.0.set(if self.is_output { (input, output + count as u64) } else { (input + count as u64, output) });
-        match output > ALWAYS_ALLOWED.max(input.saturating_mul(HIGHEST_RATIO)) {
-            true => Err(io::Error::other(format!(
+        let total = if self.is_output { &self.meter.0.output } else { &self.meter.0.input };
+        total.update(|total| total + count as u64);
+        if self.meter.is_bomb() {
+            return Err(io::Error::other(format!(
                 "it unpacks to over {HIGHEST_RATIO} times its size; unpack it yourself to have all of it read"
-            ))),
-            false => Ok(count),
+            )));
         }
+        Ok(count)
     }
 }
 

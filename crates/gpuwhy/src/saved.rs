@@ -1,13 +1,10 @@
 //! Reads a snapshot or a saved run that was named on the command line.
 
 use std::fs::File;
-use std::io::Read;
 use std::path::Path;
 
 use anyhow::{Context, Result, ensure};
 use gpuwhy_model::Evidence;
-
-const LARGEST: u64 = 64 << 20;
 
 /// `output` is where the report will go, which must not be this file.
 pub fn read(path: &Path, output: Option<&Path>) -> Result<Evidence> {
@@ -15,8 +12,5 @@ pub fn read(path: &Path, output: Option<&Path>) -> Result<Evidence> {
         .and_then(|output| output.canonicalize().ok())
         .is_some_and(|output| path.canonicalize().ok() == Some(output));
     ensure!(!is_output, "--output would overwrite {}, which is to be read", path.display());
-    let mut bytes = Vec::new();
-    let read =
-        File::open(path).and_then(|file| file.take(LARGEST).read_to_end(&mut bytes)).map_err(anyhow::Error::from);
-    read.and_then(|_| Ok(Evidence::from_json(&bytes)?)).with_context(|| format!("cannot read {}", path.display()))
+    File::open(path).and_then(gpuwhy_logs::read_evidence).with_context(|| format!("cannot read {}", path.display()))
 }

@@ -6,7 +6,9 @@ use crate::{answer, report};
 pub const TESTS: crate::Tests = &[
     ("encodings_and_line_ends", "iconv", || same(ENCODINGS)),
     ("decorations_and_prefixes", "python3", || same(DECORATIONS)),
-    ("compression_and_archives", "gzip bzip2 xz zstd tar", || same(PACKINGS)),
+    ("compression_and_archives", "gzip bzip2 xz zstd tar zip", || same(PACKINGS)),
+    ("notebooks", "python3", || same(NOTEBOOKS)),
+    ("a_snapshot_with_a_byte_order_mark", "iconv", marked_snapshot),
 ];
 
 const LOGS: [(&str, &str); 2] = [
@@ -34,6 +36,8 @@ const ENCODINGS: &[&str] = &[
     "iconv -t latin1",
     r"sed 's/^/\xff\xc3 /; 1s/^/x/'",
     r"{ echo hole; head -c 3000 /dev/zero; cat; }",
+    "{ head -c 4097 /dev/zero; cat; }",
+    "{ printf 'cut sh'; head -c 40M /dev/zero; cat; head -c 9000 /dev/zero; }",
     "head -c -1",
 ];
 
@@ -72,7 +76,35 @@ const PACKINGS: &[&str] = &[
     "{ echo first | zstd; zstd; }",
     "iconv -t utf-16 | gzip",
     "{ mkdir -p d; gzip > d/log.gz; cp /bin/true d; tar cJ d; }",
+    "{ head -c 40M /dev/zero; cat; } | gzip",
+    "{ truncate -s 40M sparse; cat >> sparse; tar cS sparse; }",
+    "zip -q | cat",
+    "zip -q -Z bzip2 | gzip",
+    "{ mkdir -p d; gzip > d/log.gz; cp /bin/true d; zip -qr - d; }",
 ];
+
+/// The cell that was executed last is the first on the page.
+const NOTEBOOKS: &[&str] = &[
+    r#"python3 -c 'import json, sys; json.dump({"cells": [
+        {"execution_count": 7, "outputs": [{"output_type": "error", "traceback": sys.stdin.read().splitlines()}]},
+        {"execution_count": 3, "outputs": [{"output_type": "stream", "text": "hello"}],
+         "source": "x: libz.so.9: cannot open shared object file"}]}, sys.stdout, indent=1)'"#,
+    r#"python3 -c 'import json, sys; json.dump({"nbformat": 4, "cells": [
+        {"outputs": [{"output_type": "stream", "text": list(sys.stdin)}]}]}, sys.stdout)' | iconv -t utf-16"#,
+];
+
+fn marked_snapshot() {
+    let sandbox = Sandbox::new();
+    sandbox
+        .ok(r"gpuwhy snapshot -o plain; { printf '\xef\xbb\xbf'; cat plain; } > marked; iconv -t utf-16 plain > wide");
+    for command in ["explain node.json", "diff plain node.json", "fleet .", "bisect --dry-run --good node.json -- true"]
+    {
+        let [plain, marked, wide] =
+            ["plain", "marked", "wide"].map(|file| sandbox.sh(&format!("cp {file} node.json; gpuwhy {command}")));
+        assert!(plain.status < 3 && !plain.stdout.is_empty(), "{plain:#?}");
+        assert_eq!([&marked.stdout, &wide.stdout], [&plain.stdout; 2], "{command}");
+    }
+}
 
 fn same(filters: &[&str]) {
     let sandbox = Sandbox::new();

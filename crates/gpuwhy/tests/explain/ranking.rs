@@ -6,6 +6,7 @@ use crate::{answer, report};
 pub const TESTS: crate::Tests = &[
     ("the_rank_with_the_real_error_is_named_and_its_victims_counted", "", ranks),
     ("of_one_file_a_rank_the_earliest_error_wins", "", files),
+    ("the_earliest_error_wins_among_thousands_of_files", "", many_files),
     ("an_ambiguous_message_gives_candidates_with_commands", "", candidates),
     ("a_pasted_fact_settles_a_message", "", pasted),
     ("statuses_follow_the_verdict", "", statuses),
@@ -44,6 +45,15 @@ fn files() {
             "{report}"
         );
     }
+}
+
+fn many_files() {
+    let sandbox = Sandbox::new();
+    sandbox.ok("mkdir job");
+    let later = "2026-01-02 03:09:05 app: /lib64/libc.so.6: version `GLIBC_2.34' not found (required by app)\n";
+    (0..2100).for_each(|rank| _ = sandbox.write(&format!("job/{rank}"), if rank < 1100 { later } else { "started\n" }));
+    sandbox.write("job/2090", &format!("2026-01-02 03:04:05 {REAL}\n"));
+    assert_eq!(answer(&report(&sandbox, "explain job")), "library-missing libhdf5.so.200 likely");
 }
 
 fn candidates() {
