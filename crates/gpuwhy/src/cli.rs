@@ -6,7 +6,7 @@ use std::time::Duration;
 
 use clap::builder::{OsStringValueParser, TypedValueParser};
 use clap::{ArgGroup, Args, Parser, Subcommand, ValueEnum};
-use gpuwhy_model::{Change, Text};
+use gpuwhy_model::{Change, Report, Text};
 use regex::bytes::Regex;
 
 const WHICH: &str = "\
@@ -88,6 +88,8 @@ pub struct Run {
     pub prove: bool,
     #[command(flatten)]
     pub report: Reporting,
+    #[command(flatten)]
+    pub verbosity: Verbosity,
     /// The command and its arguments
     #[arg(required = true, trailing_var_arg = true, value_name = "CMD")]
     pub command: Vec<OsString>,
@@ -153,6 +155,8 @@ pub struct Explain {
     pub here: bool,
     #[command(flatten)]
     pub report: Reporting,
+    #[command(flatten)]
+    pub verbosity: Verbosity,
 }
 
 #[derive(Args)]
@@ -173,6 +177,8 @@ pub struct Check {
     pub judging: Judging,
     #[command(flatten)]
     pub report: Reporting,
+    #[command(flatten)]
+    pub verbosity: Verbosity,
 }
 
 #[derive(Args)]
@@ -215,6 +221,8 @@ pub struct Bisect {
     pub watching: Watching,
     #[command(flatten)]
     pub report: Reporting,
+    #[command(flatten)]
+    pub verbosity: Verbosity,
     /// The command and its arguments
     #[arg(required = true, trailing_var_arg = true, value_name = "CMD")]
     pub command: Vec<OsString>,
@@ -258,6 +266,8 @@ pub struct Fix {
     pub watching: Watching,
     #[command(flatten)]
     pub report: Reporting,
+    #[command(flatten)]
+    pub verbosity: Verbosity,
     /// The command and its arguments
     #[arg(required = true, trailing_var_arg = true, value_name = "CMD")]
     pub command: Vec<OsString>,
@@ -339,6 +349,8 @@ pub struct Inspect {
     pub as_node: Option<String>,
     #[command(flatten)]
     pub report: Reporting,
+    #[command(flatten)]
+    pub verbosity: Verbosity,
 }
 
 #[derive(Args)]
@@ -407,6 +419,21 @@ pub struct Reporting {
     /// Replace user names, host names and addresses, consistently
     #[arg(long)]
     pub anonymize: bool,
+}
+
+#[derive(Args)]
+pub struct Verbosity {
+    /// Also list every hypothesis, with how it relates to the way the job ended, and why
+    #[arg(long, short)]
+    verbose: bool,
+}
+
+impl Verbosity {
+    pub fn apply(&self, report: &mut Report) {
+        if !self.verbose {
+            report.hypotheses.clear();
+        }
+    }
 }
 
 #[derive(Clone, Copy, PartialEq, ValueEnum)]

@@ -9,7 +9,8 @@ use gpuwhy_remedy::repair::Journal;
 use serde::Serialize;
 
 use crate::cli::{Consent, Format, Reporting};
-use crate::destination::{Destination, Plain};
+use crate::destination::{Destination, Reportable};
+use crate::render::Block;
 use crate::{complain, render};
 
 const NOT_DONE: i32 = 2;
@@ -25,6 +26,21 @@ pub struct Action {
     pub says: String,
     /// The line that puts the repair to use.
     pub usage: Option<String>,
+}
+
+#[derive(Serialize)]
+struct Whole<'a> {
+    #[serde(skip_serializing_if = "Option::is_none")]
+    schema: Option<u32>,
+    #[serde(flatten)]
+    diagnosis: Option<&'a Report>,
+    action: &'a Action,
+}
+
+impl Reportable for Whole<'_> {
+    fn document(&self) -> Vec<Block> {
+        [self.diagnosis.map(Report::document).unwrap_or_default(), render::action(self.action)].concat()
+    }
 }
 
 /// Text appears as things happen, so that it has been read before the question. Other forms come whole, at the end.
@@ -76,22 +92,11 @@ impl Dialogue {
 
     /// Returns the exit status.
     pub fn end(self, mut action: Action, diagnosis: Option<&Report>) -> Result<i32> {
-        #[derive(Serialize)]
-        struct Whole<'a> {
-            #[serde(skip_serializing_if = "Option::is_none")]
-            schema: Option<u32>,
-            #[serde(flatten)]
-            diagnosis: Option<&'a Report>,
-            action: &'a Action,
-        }
         action.steps = self.steps.into_iter().map(|(line, _)| line).collect();
         let whole = Whole { schema: diagnosis.is_none().then_some(SCHEMA), diagnosis, action: &action };
         let reported = match self.to.format {
-            Format::Text => self.to.text(|width| render::action(&action, width)),
-            _ => self.to.report(&Plain(whole, |width| {
-                diagnosis.map(|report| render::report(report, width) + "\n").unwrap_or_default()
-                    + &render::action(&action, width)
-            })),
+            Format::Text => self.to.text(|width| render::text(&render::action(&action), width)),
+            _ => self.to.report(&whole),
         };
         match reported {
             // The status must tell that something was changed.

@@ -30,21 +30,24 @@ pub struct Destination {
 
 /// One result in each of its forms.
 pub trait Reportable: Serialize {
-    /// It is given the width to fit.
-    fn text(&self, width: usize) -> String;
+    fn document(&self) -> Vec<Block>;
 
-    /// For Markdown and HTML.
-    fn blocks(&self) -> Vec<Block> {
-        vec![Block::Code(without_colours(&self.text(DEFAULT_WIDTH)))]
+    /// It is given the width to fit.
+    fn text(&self, width: usize) -> String {
+        render::text(&self.document(), width)
     }
 }
 
-/// A result that has only JSON and text.
+/// A listing, which has only JSON and text.
 #[derive(Serialize)]
 #[serde(transparent)]
 pub struct Plain<J, T>(pub J, #[serde(skip)] pub T);
 
 impl<J: Serialize, T: Fn(usize) -> String> Reportable for Plain<J, T> {
+    fn document(&self) -> Vec<Block> {
+        vec![Block::Code(without_colours(&self.text(DEFAULT_WIDTH)))]
+    }
+
     fn text(&self, width: usize) -> String {
         self.1(width)
     }
@@ -156,7 +159,11 @@ impl Destination {
 
     pub fn report(&self, result: &impl Reportable) -> Result<()> {
         self.learn(result);
-        let blocks = || Vec::from_iter(result.blocks().into_iter().map(|block| block.map(&|text| self.hide(text))));
+        let blocks = || {
+            let mut blocks = result.document();
+            blocks.iter_mut().for_each(|block| block.rewrite(&|text| self.hide(text)));
+            blocks
+        };
         match self.format {
             Format::Json => self.put(&self.json(result, true)?),
             Format::Markdown => self.put(&render::markdown(&blocks())),

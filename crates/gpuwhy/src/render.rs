@@ -1,7 +1,12 @@
-//! Text for people. All that came from outside goes through `printable`, so that it cannot steer the terminal.
+//! Results for people to read.
+//!
+//! A report becomes one `document`, which `text`, `markdown` and `html` each show. Listings (the catalogue, a library
+//! tree, `/dev/shm`, the journal) are laid out for a terminal only, and the other forms show that text as it is.
+//! All that came from outside goes through `printable`, so that it cannot steer the terminal.
 
 mod catalogue;
 mod document;
+mod findings;
 mod html;
 mod machines;
 mod markdown;
@@ -9,6 +14,7 @@ mod monitoring;
 mod repairs;
 mod report;
 mod shm;
+mod text;
 mod tree;
 
 use anstyle::{AnsiColor, Style};
@@ -19,8 +25,8 @@ pub use html::html;
 pub use markdown::markdown;
 pub use monitoring::{nagios, prometheus};
 pub use repairs::{action, history, steps};
-pub use report::report;
 pub use shm::shm;
+pub use text::text;
 pub use tree::library_tree;
 
 const PLAIN: Style = Style::new();

@@ -50,6 +50,7 @@ pub fn run(options: cli::Bisect, inherited: &Inherited) -> Result<i32> {
         gap.differences.iter().for_each(|difference| complain(format!("  {difference}")));
         search(&options, inherited, &gap, &mut result);
     }
+    options.verbosity.apply(&mut result.report);
     destination.report(&result)?;
     Ok(match result.report.verdict {
         Verdict::CauseFound => 2,
@@ -63,6 +64,9 @@ fn search(options: &cli::Bisect, inherited: &Inherited, gap: &Gap, result: &mut 
     reruns::announce(&lab);
     let found = bisect::bisect(&mut lab, gap, level_for(&command, &options.watching));
     let report = &mut result.report;
+    if let Ok((_, Some(rules))) = &found {
+        report.hypotheses = rules.hypotheses.clone();
+    }
     reruns::finish(&lab, report);
     result.runs = lab.runs;
     (report.verdict, report.summary) = match found {

@@ -27,6 +27,7 @@ pub fn run(options: cli::Check, inherited: &Inherited) -> Result<i32> {
         probe::start(&runtimes, options.timeout, inherited, &mut report)?;
     }
     leave_out(&mut report, &ignored);
+    options.verbosity.apply(&mut report);
     let status = status(&report, options.judging.fail_on);
     destination.learn(&report);
     match destination.format {

@@ -58,6 +58,7 @@ pub fn run(mut options: cli::Explain) -> Result<i32> {
         report = with_site_faults(report);
     }
     report.unchecked.extend(complaints);
+    options.verbosity.apply(&mut report);
     let destination = Destination::stdout_or(&options.report)?;
     destination.learn(&(hosts, evidence));
     destination.report(&report)?;

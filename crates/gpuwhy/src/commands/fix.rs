@@ -10,8 +10,9 @@ use gpuwhy_remedy::{Budget, Halt, Lab, Runner, Setup, Stdin};
 use gpuwhy_trace::Inherited;
 
 use crate::consent::{Action, Dialogue, journal};
+use crate::destination::Reportable;
 use crate::observation::level_for;
-use crate::{cli, render, reruns};
+use crate::{cli, reruns};
 
 const WRAPPER: &str = "gpuwhy-run.sh";
 
@@ -30,7 +31,8 @@ pub fn run(options: cli::Fix, inherited: &Inherited) -> Result<i32> {
         Err(halt) => return dialogue.end(Action::not_done(format!("it could not be diagnosed: {halt}")), None),
     };
     reruns::finish(&lab, &mut report);
-    dialogue.say(|width| render::report(&report, width) + "\n")?;
+    options.verbosity.apply(&mut report);
+    dialogue.say(|width| report.text(width) + "\n")?;
     let action = match choose(&report, &options) {
         _ if lab.interrupted.is_some() => Action::not_done("it was interrupted"),
         Ok(changes) => repair(&report, &changes, level, &mut lab, &mut dialogue, &options)?,

@@ -23,7 +23,7 @@ pub fn run(options: cli::Inspect) -> Result<i32> {
         Some((array, task)) => vec![format!("SLURM_ARRAY_JOB_ID={array}"), format!("SLURM_ARRAY_TASK_ID={task}")],
         None => vec![format!("SLURM_JOB_ID={id}")],
     };
-    let report = match (&options.job, &options.as_node) {
+    let mut report = match (&options.job, &options.as_node) {
         (Some(id), Some(node)) => {
             let evidence = here(&[of_job(id), vec![format!("SLURMD_NODENAME={node}")]].concat())?.0;
             return Destination::private(None, false)?.evidence(evidence, true).map(|()| 0);
@@ -37,6 +37,7 @@ pub fn run(options: cli::Inspect) -> Result<i32> {
         },
         (None, _) => inspection::of(&descendants(options.pid.as_slice()), options.seconds)?.1,
     };
+    options.verbosity.apply(&mut report);
     destination.report(&report)?;
     Ok(super::check::status(&report, FailOn::Warning))
 }

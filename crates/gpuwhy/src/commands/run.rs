@@ -5,7 +5,7 @@ mod file_name;
 use std::panic::{AssertUnwindSafe, catch_unwind};
 
 use anyhow::{Result, bail};
-use gpuwhy_model::{Change, End, Evidence, Failure, Level, Machine, Report, Run, Text, Verdict};
+use gpuwhy_model::{Change, End, Evidence, Failure, Level, Machine, Report, Run, Text};
 use gpuwhy_remedy::proof::{has_candidates, prove};
 use gpuwhy_remedy::{Lab, Runner, Setup, Stdin};
 use gpuwhy_rules::diagnose;
@@ -18,6 +18,8 @@ use crate::observation::{Duties, Watcher, level_for, observe};
 use crate::{complain, reruns};
 
 const UNFINISHED: &str = "the analysis did not finish; the status is the command's own";
+/// The cause that says only what the user who pressed Ctrl-C knows.
+const CANCELLED: &str = "job-cancelled";
 const SIGINT: i32 = 2;
 const SIGPIPE: i32 = 13;
 
@@ -90,6 +92,7 @@ pub fn run(mut options: cli::Run, inherited: &Inherited) -> Result<i32> {
             reruns::finish(&lab, &mut report);
             Signals::take_over()?;
         }
+        options.verbosity.apply(&mut report);
         // Writing can block too, and the front has its signals blocked.
         let write = || deliver(&report, &options.report, &report_to).map_err(|error| format!("{error:#}"));
         apart(ANALYSIS_LIMIT, write).unwrap_or(Err(UNFINISHED.into())).map_err(anyhow::Error::msg)
@@ -147,11 +150,8 @@ fn deliver(report: &Report, options: &cli::Reporting, to: &Destination) -> Resul
     // Ctrl-C, `| head` and a mistyped command need no diagnosis.
     let is_expected = failure == Some(Failure::NotStarted)
         || matches!(run.and_then(|run| run.end), Some(End::Signal(SIGINT | SIGPIPE)));
-    if options.output.is_none()
-        && options.format == Format::Text
-        && is_expected
-        && report.verdict != Verdict::CauseFound
-    {
+    let has_news = report.causes.iter().any(|cause| cause.is_confident() && cause.id != CANCELLED);
+    if options.output.is_none() && options.format == Format::Text && is_expected && !has_news {
         return Ok(());
     }
     if options.output.is_none() && options.format == Format::Text {

@@ -16,7 +16,7 @@ use gpuwhy_trace::{Event, Mailbox, Signals};
 
 use crate::destination::Destination;
 use crate::inquiry::inquire_apart;
-use crate::{complain, inspection, render};
+use crate::{complain, inspection};
 
 /// How much of the latest output the watcher can read.
 const RING: u64 = 128 << 10;
@@ -160,11 +160,11 @@ fn watch(duties: &Duties, outputs: &Outputs, mut link: &UnixStream, mailbox: &Ma
             (changed, is_reported, stalled) = (Instant::now(), false, None);
         }
         if let Some(stall) = duties.stall.filter(|stall| !is_reported && changed.elapsed() >= *stall)
-            && let Ok((seen, report)) = look()
+            && let Ok((seen, mut report)) = look()
         {
+            report.hypotheses.clear();
             complain(format!("no output for {stall:.0?}; the job goes on. This is what it is doing:"));
-            let _ = Destination::stderr(duties.anonymize)
-                .and_then(|stderr| stderr.text(|width| render::report(&report, width)));
+            let _ = Destination::stderr(duties.anonymize).and_then(|stderr| stderr.report(&report));
             (count, is_reported, stalled, saved) = (outputs.count(), true, Some(seen), None);
         }
         if let Some(file) = duties.save_to.filter(|_| saved != Some(count) && started.elapsed() >= next_save) {

@@ -1,122 +1,185 @@
-//! A report as blocks, which Markdown and HTML both show. Every string in a block is plain text.
+//! The document that every form of a report shows.
+//!
+//! `report` and `machines` decide what a result says and in which order, as a list of blocks. `text`, `markdown` and
+//! `html` decide only how each kind of block looks. Text must fit a screen, so it leaves out what is marked as detail.
+//! Every string in a block is plain text, which each form escapes in its own way.
 
-use std::collections::BTreeMap;
-
-use gpuwhy_model::{Confidence, Finding, Report, Severity, Statement, Task, Wait};
-
-use crate::destination::without_colours;
+use gpuwhy_model::{Difference, Outlier, Severity, printable};
 
 #[derive(Clone)]
 pub enum Block {
-    Title(String),
-    Heading(String, Option<Severity>),
-    Paragraph(String),
-    List(Vec<Item>),
-    /// From the cause to the symptom.
-    Chain(Vec<Item>),
+    /// A label such as `cause[id]`, which may be empty, and a sentence. The first heading is the title.
+    Heading(Tone, String, String),
+    List(List),
+    /// Names and their values.
+    Fields(Vec<(String, String)>),
+    /// Lines to show as they are.
     Code(String),
-    Table(Vec<&'static str>, Vec<Vec<String>>),
-    /// All nodes; and for each finding its label, its nodes and its severity.
-    Grid(Vec<String>, Vec<(String, Vec<String>, Option<Severity>)>),
+    /// Between two machines, `nodes` is empty.
+    Differences(Vec<Outlier>),
+    /// All nodes; and for each finding its label, its nodes and its tone. Only HTML can draw it.
+    Grid(Vec<String>, Vec<(String, Vec<String>, Tone)>),
+    /// A blank line in text. The other forms set all blocks apart.
+    Break,
+    Details(Vec<Block>),
 }
 
-/// A sentence, and a line to show as it is.
-pub type Item = (String, Option<String>);
+#[derive(Clone, Copy, PartialEq)]
+pub enum Tone {
+    Critical,
+    Warning,
+    Good,
+    Neutral,
+}
+
+#[derive(Clone)]
+pub struct List {
+    pub marker: Marker,
+    pub entries: Vec<Entry>,
+    /// Entries beyond this many are detail.
+    pub brief: usize,
+}
+
+#[derive(Clone, Copy, PartialEq)]
+pub enum Marker {
+    None,
+    /// The labels are short, and the sentences line up behind them.
+    Aligned,
+    Bullets,
+    /// From the cause to the symptom.
+    Numbers,
+}
+
+#[derive(Clone, Default)]
+pub struct Entry {
+    /// A word or two, or nothing.
+    pub label: String,
+    pub text: String,
+    pub below: Option<Below>,
+}
+
+#[derive(Clone)]
+pub enum Below {
+    /// Where some output stands, and its lines.
+    Quote(String, String),
+    /// A shell line.
+    Command(String),
+    Remark(String),
+}
 
 impl Block {
-    pub fn map(self, change: &dyn Fn(&str) -> String) -> Block {
-        let all = |texts: Vec<String>| texts.iter().map(|text| change(text)).collect();
-        let items = |items: Vec<Item>| {
-            items.into_iter().map(|(says, line)| (change(&says), line.as_deref().map(change))).collect()
-        };
+    pub fn heading(text: impl Into<String>) -> Block {
+        Block::Heading(Tone::Neutral, String::new(), text.into())
+    }
+
+    pub fn list(marker: Marker, entries: impl IntoIterator<Item = Entry>) -> Block {
+        Block::brief_list(marker, usize::MAX, entries)
+    }
+
+    pub fn brief_list(marker: Marker, brief: usize, entries: impl IntoIterator<Item = Entry>) -> Block {
+        Block::List(List { marker, entries: entries.into_iter().collect(), brief })
+    }
+
+    /// Changes every string that may have come from outside.
+    pub fn rewrite(&mut self, change: &dyn Fn(&str) -> String) {
+        let rewrite = |text: &mut String| *text = change(text);
         match self {
-            Block::Title(text) => Block::Title(change(&text)),
-            Block::Heading(text, severity) => Block::Heading(change(&text), severity),
-            Block::Paragraph(text) => Block::Paragraph(change(&text)),
-            Block::List(list) => Block::List(items(list)),
-            Block::Chain(list) => Block::Chain(items(list)),
-            Block::Code(text) => Block::Code(change(&text)),
-            Block::Table(headings, rows) => Block::Table(headings, rows.into_iter().map(all).collect()),
-            Block::Grid(nodes, rows) => Block::Grid(
-                all(nodes),
-                rows.into_iter().map(|(label, nodes, severity)| (change(&label), all(nodes), severity)).collect(),
-            ),
+            Block::Heading(_, _, text) | Block::Code(text) => rewrite(text),
+            Block::List(list) => {
+                for entry in &mut list.entries {
+                    rewrite(&mut entry.text);
+                    match &mut entry.below {
+                        Some(Below::Quote(place, lines)) => [place, lines].into_iter().for_each(rewrite),
+                        Some(Below::Command(text) | Below::Remark(text)) => rewrite(text),
+                        None => {}
+                    }
+                }
+            }
+            Block::Fields(fields) => fields.iter_mut().flat_map(|(name, value)| [name, value]).for_each(rewrite),
+            Block::Differences(all) => {
+                for Outlier { difference: Difference { name, good, bad, .. }, nodes } in all {
+                    [name, nodes].into_iter().chain(good).chain(bad).for_each(rewrite);
+                }
+            }
+            Block::Grid(nodes, rows) => {
+                let in_rows = rows.iter_mut().flat_map(|(label, nodes, _)| nodes.iter_mut().chain([label]));
+                nodes.iter_mut().chain(in_rows).for_each(rewrite);
+            }
+            Block::Break => {}
+            Block::Details(blocks) => blocks.iter_mut().for_each(|block| block.rewrite(change)),
         }
     }
 }
 
-pub fn of(report: &Report) -> Vec<Block> {
-    let mut blocks = vec![Block::Title(format!("gpuwhy: {}", report.summary))];
-    blocks.extend(report.run.iter().map(|run| Block::Code(gpuwhy_model::printable(&run.command.join(" ")).into())));
-    blocks.extend(chain(&report.evidence));
-    blocks.extend(report.causes.iter().chain(&report.hazards).flat_map(finding));
-    if let Some(load) = &report.load {
-        blocks.extend([
-            Block::Heading("Libraries".into(), None),
-            Block::Code(without_colours(&super::library_tree(load))),
-        ]);
+impl Entry {
+    pub fn new(label: &str, text: impl Into<String>) -> Entry {
+        Entry { label: label.into(), text: text.into(), below: None }
     }
-    blocks.extend(list("Processes", waits(&report.processes)));
-    blocks.extend(table(
-        "The stack",
-        vec!["part", "state"],
-        report.stack.iter().map(|layer| vec![layer.name.clone(), layer.says.clone()]).collect(),
-    ));
-    blocks.extend(list("Harmless", report.harmless.iter().map(|one| one.says.clone())));
-    blocks.extend(list("Not checked", report.unchecked.iter().map(|one| format!("{}: {}", one.what, one.why))));
-    blocks.extend(list("Notes", report.notes.clone()));
-    blocks
+
+    pub fn above(self, below: Option<Below>) -> Entry {
+        Entry { below, ..self }
+    }
 }
 
-fn finding(found: &Finding) -> Vec<Block> {
-    let (word, severity) = match (found.severity, found.confidence) {
-        (Some(severity), _) => (format!("{severity:?}"), severity),
-        (None, Confidence::Possible) => ("Possible cause".into(), Severity::Warning),
-        (None, confidence) => (format!("{confidence:?} cause"), Severity::Critical),
+impl From<Option<Severity>> for Tone {
+    fn from(severity: Option<Severity>) -> Tone {
+        match severity {
+            Some(Severity::Critical) => Tone::Critical,
+            Some(Severity::Warning) => Tone::Warning,
+            None => Tone::Neutral,
+        }
+    }
+}
+
+/// `label: text`, or whichever of them there is.
+pub fn labelled(label: &str, text: &str) -> String {
+    if label.is_empty() { text.into() } else { format!("{label}: {text}").trim_end().into() }
+}
+
+/// A quote as lines of fixed width.
+pub fn quotation(place: &str, lines: &str) -> String {
+    let separator = if lines.contains('\n') { "\n" } else { " | " };
+    format!("{}{separator}{lines}", printable(place))
+}
+
+/// For the forms that have room: the details too, and no block that is empty.
+pub fn in_full(blocks: &[Block]) -> Vec<&Block> {
+    let mut all = Vec::new();
+    for block in blocks {
+        match block {
+            Block::Details(details) => all.extend(in_full(details)),
+            Block::Break => {}
+            Block::List(list) if list.entries.is_empty() => {}
+            Block::Differences(differences) if differences.is_empty() => {}
+            Block::Grid(_, rows) if rows.is_empty() => {}
+            _ => all.push(block),
+        }
+    }
+    all
+}
+
+/// Headings and rows.
+pub type Table = (Vec<&'static str>, Vec<Vec<String>>);
+
+pub fn table_of_fields(fields: &[(String, String)]) -> Table {
+    (vec!["part", "state"], fields.iter().map(|(name, value)| vec![name.clone(), value.clone()]).collect())
+}
+
+pub fn table_of_differences(all: &[Outlier]) -> Table {
+    let has_nodes = all.iter().any(|outlier| !outlier.nodes.is_empty());
+    let row = |Outlier { difference, nodes }: &Outlier| {
+        let Difference { kind, name, good, bad, why } = difference.clone();
+        let [good, bad] = [good, bad].map(|value| value.unwrap_or("(none)".into()));
+        if has_nodes {
+            vec![nodes.clone(), kind, name, good, bad]
+        } else {
+            vec![kind, name, good, bad, why.unwrap_or_default()]
+        }
     };
-    let mut blocks =
-        vec![Block::Heading(format!("{word}: {}", found.id), Some(severity)), Block::Paragraph(found.headline.clone())];
-    blocks.extend(found.nodes.iter().map(|nodes| Block::Paragraph(format!("Nodes: {nodes}"))));
-    blocks.extend(found.experiment.iter().map(|shown| Block::Paragraph(shown.to_string())));
-    blocks.extend(chain(&found.evidence));
-    let settle = found.settle.iter().map(|command| ("To settle it:".to_owned(), Some(command.clone())));
-    let remedies = found
-        .remedies
-        .iter()
-        .map(|one| (format!("{}: {}", if one.needs_root { "Admin" } else { "Fix" }, one.title), one.command.clone()));
-    blocks.push(Block::List(
-        settle.chain(remedies).chain(found.avoid.iter().map(|advice| (format!("Avoid: {advice}"), None))).collect(),
-    ));
-    blocks
-}
-
-fn chain(statements: &[Statement]) -> Option<Block> {
-    let item = |one: &Statement| {
-        (one.says.clone(), one.excerpt.as_ref().map(|line| format!("{} | {}", line.place(), line.text)))
+    let headings = if has_nodes {
+        ["nodes", "kind", "name", "usual", "theirs"]
+    } else {
+        ["kind", "name", "good", "bad", "why it matters"]
     };
-    (!statements.is_empty()).then(|| Block::Chain(statements.iter().map(item).collect()))
-}
-
-fn list(heading: &str, lines: impl IntoIterator<Item = String>) -> Vec<Block> {
-    let items: Vec<Item> = lines.into_iter().map(|line| (line, None)).collect();
-    if items.is_empty() { Vec::new() } else { vec![Block::Heading(heading.into(), None), Block::List(items)] }
-}
-
-pub fn table(heading: &str, columns: Vec<&'static str>, rows: Vec<Vec<String>>) -> Vec<Block> {
-    if rows.is_empty() { Vec::new() } else { vec![Block::Heading(heading.into(), None), Block::Table(columns, rows)] }
-}
-
-/// A line for each group of processes that do the same, the rarest first.
-pub fn waits(tasks: &[Task]) -> Vec<String> {
-    let mut groups: BTreeMap<(&str, String), Vec<&Task>> = BTreeMap::new();
-    tasks.iter().for_each(|task| groups.entry((&task.name, task.wait.to_string())).or_default().push(task));
-    let mut groups: Vec<Vec<&Task>> = groups.into_values().collect();
-    groups.sort_by_key(|group| (group[0].wait == Wait::Child, group.len(), group[0].pid));
-    let line = |group: &Vec<&Task>| {
-        let (first, more) =
-            (group[0], if group.len() > 1 { format!(", and {} more like it", group.len() - 1) } else { String::new() });
-        let cpu = if first.cpu > 0 { format!(" ({}% CPU)", first.cpu) } else { String::new() };
-        format!("{} {}{cpu}{more}", first.label(), first.wait)
-    };
-    groups.iter().take(20).map(line).collect()
+    (headings.into(), all.iter().map(row).collect())
 }

@@ -1,10 +1,12 @@
-//! Blocks as one page that needs no other file, and that may load or run nothing.
+//! A document as one page that needs no other file, and that may load or run nothing.
 
 use std::collections::HashSet;
 
-use gpuwhy_model::{Severity, printable};
+use gpuwhy_model::printable;
 
-use super::document::{Block, Item};
+use super::document::{
+    Below, Block, Entry, List, Marker, Table, Tone, in_full, labelled, quotation, table_of_differences, table_of_fields,
+};
 
 const STYLE: &str = include_str!("page.css");
 /// With more nodes than this, a cell stands for several.
@@ -19,23 +21,50 @@ fn escape(text: &str) -> String {
         .replace('\'', "&#39;")
 }
 
-fn class(severity: Option<Severity>) -> &'static str {
-    severity.map_or("other", |severity| if severity == Severity::Critical { "critical" } else { "warning" })
+fn class(tone: Tone) -> &'static str {
+    match tone {
+        Tone::Critical => "critical",
+        Tone::Warning => "warning",
+        Tone::Good | Tone::Neutral => "other",
+    }
 }
 
-fn items(items: &[Item]) -> String {
-    let line = |line: &String| format!("<pre>{}</pre>", escape(line));
-    items
-        .iter()
-        .map(|(says, shown)| format!("<li>{}{}</li>\n", escape(says), shown.as_ref().map(line).unwrap_or_default()))
-        .collect()
+fn preformatted(text: &str) -> String {
+    format!("<pre>{}</pre>", Vec::from_iter(text.lines().map(escape)).join("\n"))
 }
 
-fn grid(nodes: &[String], rows: &[(String, Vec<String>, Option<Severity>)]) -> String {
-    let row = |(label, its, severity): &(String, Vec<String>, Option<Severity>)| {
+fn list(list: &List) -> String {
+    let entry = |entry: &Entry| {
+        let label = if entry.label.is_empty() { String::new() } else { format!("<b>{}:</b> ", escape(&entry.label)) };
+        let below = match &entry.below {
+            Some(Below::Quote(place, lines)) => preformatted(&quotation(place, lines)),
+            Some(Below::Command(line)) => preformatted(&printable(line)),
+            Some(Below::Remark(remark)) => format!("<br><small>{}</small>", escape(remark)),
+            None => String::new(),
+        };
+        format!("<li>{label}{}{below}</li>\n", escape(&entry.text))
+    };
+    let entries = String::from_iter(list.entries.iter().map(entry));
+    match list.marker {
+        Marker::Numbers => format!("<ol>{entries}</ol>"),
+        Marker::Bullets => format!("<ul>{entries}</ul>"),
+        Marker::None | Marker::Aligned => format!("<ul class=\"plain\">{entries}</ul>"),
+    }
+}
+
+fn table((headings, rows): Table) -> String {
+    let row = |cells: &Vec<String>| {
+        format!("<tr>{}</tr>\n", String::from_iter(cells.iter().map(|cell| format!("<td>{}</td>", escape(cell)))))
+    };
+    let head = String::from_iter(headings.iter().map(|heading| format!("<th>{heading}</th>")));
+    format!("<table><tr>{head}</tr>\n{}</table>", String::from_iter(rows.iter().map(row)))
+}
+
+fn grid(nodes: &[String], rows: &[(String, Vec<String>, Tone)]) -> String {
+    let row = |(label, its, tone): &(String, Vec<String>, Tone)| {
         let its: HashSet<&String> = its.iter().collect();
         let cell = |group: &[String]| match group.iter().find(|node| its.contains(node)) {
-            Some(node) => format!("<i class=\"{}\" title=\"{}\"></i>", class(*severity), escape(node)),
+            Some(node) => format!("<i class=\"{}\" title=\"{}\"></i>", class(*tone), escape(node)),
             None => format!("<i title=\"{}\"></i>", escape(&group[0])),
         };
         let cells: String = nodes.chunks(nodes.len().div_ceil(MOST_CELLS).max(1)).map(cell).collect();
@@ -53,31 +82,25 @@ fn grid(nodes: &[String], rows: &[(String, Vec<String>, Option<Severity>)]) -> S
 }
 
 pub fn html(blocks: &[Block]) -> String {
-    let block = |block: &Block| match block {
-        Block::Title(text) => format!("<h1>{}</h1>", escape(text)),
-        Block::Heading(text, severity) => format!("<h2 class=\"{}\">{}</h2>", class(*severity), escape(text)),
-        Block::Paragraph(text) => format!("<p>{}</p>", escape(text)),
-        Block::List(list) => format!("<ul>{}</ul>", items(list)),
-        Block::Chain(list) => format!("<ol>{}</ol>", items(list)),
-        Block::Code(text) => format!("<pre>{}</pre>", Vec::from_iter(text.lines().map(escape)).join("\n")),
-        Block::Table(headings, rows) => {
-            let row = |cells: &Vec<String>| {
-                format!(
-                    "<tr>{}</tr>\n",
-                    String::from_iter(cells.iter().map(|cell| format!("<td>{}</td>", escape(cell))))
-                )
-            };
-            let head = String::from_iter(headings.iter().map(|heading| format!("<th>{heading}</th>")));
-            format!("<table><tr>{head}</tr>\n{}</table>", String::from_iter(rows.iter().map(row)))
+    let block = |(index, block): (usize, &Block)| match block {
+        Block::Heading(tone, label, text) if index == 0 => {
+            format!("<h1 class=\"{}\">gpuwhy: {}</h1>", class(*tone), escape(&labelled(label, text)))
         }
-        Block::Grid(_, rows) if rows.is_empty() => String::new(),
+        Block::Heading(tone, label, text) => {
+            format!("<h2 class=\"{}\">{}</h2>", class(*tone), escape(&labelled(label, text)))
+        }
+        Block::List(entries) => list(entries),
+        Block::Fields(fields) => table(table_of_fields(fields)),
+        Block::Code(text) => preformatted(text),
+        Block::Differences(all) => table(table_of_differences(all)),
         Block::Grid(nodes, rows) => grid(nodes, rows),
+        Block::Break | Block::Details(_) => String::new(),
     };
     format!(
         "<!DOCTYPE html>\n<html lang=\"en\"><head><meta charset=\"utf-8\"><title>gpuwhy</title>\n\
          <meta name=\"viewport\" content=\"width=device-width\">\n\
          <meta http-equiv=\"Content-Security-Policy\" content=\"default-src 'none'; style-src 'unsafe-inline'\">\n\
          <style>\n{STYLE}</style></head><body>\n{}\n</body></html>\n",
-        Vec::from_iter(blocks.iter().map(block)).join("\n")
+        Vec::from_iter(in_full(blocks).into_iter().enumerate().map(block)).join("\n")
     )
 }

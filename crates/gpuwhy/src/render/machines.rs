@@ -1,116 +1,62 @@
-//! `diff` and `fleet`.
+//! What `diff` and `fleet` say, as documents.
 
-use gpuwhy_model::{Comparison, Difference, Fleet, NodeFailure, Severity, counted, hostlist};
+use gpuwhy_model::{Comparison, Fleet, NodeFailure, Outlier, hostlist};
 
-use super::document::{self, Block};
-use super::report::Page;
-use super::{BOLD, PLAIN, paint, paragraph};
+use super::document::{Block, Entry, Marker, Tone};
+use super::findings::{hazards, notes, unchecked};
 use crate::destination::Reportable;
 
-/// The JSON has them all.
-const MOST_SHOWN: usize = 30;
+const MOST_OUTLIERS_DRAWN: usize = 30;
+const MOST_UNCHECKED: usize = 5;
 
-fn differences<'a>(page: &mut Page, all: impl ExactSizeIterator<Item = (&'a Difference, String)>) {
-    let (more, mut reason) = (all.len().saturating_sub(MOST_SHOWN), None);
-    for (difference, nodes) in all.take(MOST_SHOWN) {
-        if reason.replace(&difference.why) != Some(&difference.why) {
-            let why = difference.why.as_deref().unwrap_or_default();
-            page.text += &format!(
-                "\n{}",
-                paragraph((BOLD, &format!("{}: ", difference.kind)), (super::DIM, why), 2, page.width)
-            );
+impl Reportable for Comparison {
+    fn document(&self) -> Vec<Block> {
+        let mut blocks = vec![Block::heading(&self.report.summary)];
+        blocks.extend(hazards(&self.report));
+        if !self.differences.is_empty() {
+            let rows = self.differences.iter().map(|one| Outlier { difference: one.clone(), nodes: String::new() });
+            let heading = Block::Details(vec![Block::heading("Differences")]);
+            blocks.extend([heading, Block::Break, Block::Differences(rows.collect())]);
         }
-        page.item("- ", &format!("{nodes}{difference}"));
-    }
-    if more > 0 {
-        page.item("", &format!("{} in --format json", counted(more as u64, "more difference")));
+        blocks.push(unchecked("not checked", &self.report.unchecked, usize::MAX));
+        blocks
     }
 }
 
-fn row(difference: &Difference) -> Vec<String> {
-    let side = |value: &Option<String>| value.clone().unwrap_or("(none)".into());
-    vec![difference.kind.clone(), difference.name.clone(), side(&difference.good), side(&difference.bad)]
+impl Reportable for Fleet {
+    fn document(&self) -> Vec<Block> {
+        let failure =
+            |failure: &NodeFailure| Entry::new(&state(failure), format!("{} ({})", failure.nodes, failure.why));
+        let mut blocks = vec![
+            Block::heading(&self.report.summary),
+            grid(self),
+            Block::list(Marker::None, self.failures.iter().map(failure)),
+        ];
+        blocks.extend(hazards(&self.report));
+        if !self.outliers.is_empty() {
+            let outliers = Block::Differences(self.outliers.clone());
+            blocks.extend([Block::Break, Block::heading("The odd ones out"), Block::Break, outliers]);
+        }
+        blocks.extend([unchecked("not checked", &self.report.unchecked, MOST_UNCHECKED), notes(&self.report)]);
+        blocks
+    }
 }
 
 fn state(failure: &NodeFailure) -> String {
     format!("{:?}", failure.state).to_lowercase()
 }
 
-impl Reportable for Comparison {
-    fn text(&self, width: usize) -> String {
-        let mut page = Page { text: paragraph((PLAIN, ""), (BOLD, &self.report.summary), 2, width), width };
-        self.report.hazards.iter().for_each(|hazard| page.hazard(hazard));
-        differences(&mut page, self.differences.iter().map(|difference| (difference, String::new())));
-        self.report
-            .unchecked
-            .iter()
-            .for_each(|item| page.item("not checked: ", &format!("{}: {}", item.what, item.why)));
-        page.text
-    }
-
-    fn blocks(&self) -> Vec<Block> {
-        let rows = self.differences.iter().map(|one| [row(one), vec![one.why.clone().unwrap_or_default()]].concat());
-        let table = Block::Table(vec!["kind", "name", "good", "bad", "why it matters"], rows.collect());
-        [document::of(&self.report), vec![Block::Heading("Differences".into(), None), table]].concat()
-    }
-}
-
-impl Reportable for Fleet {
-    fn text(&self, width: usize) -> String {
-        let mut page = Page { text: paragraph((PLAIN, ""), (BOLD, &self.report.summary), 2, width), width };
-        self.failures.iter().for_each(|failure| {
-            page.item(&format!("{}: ", state(failure)), &format!("{} ({})", failure.nodes, failure.why))
-        });
-        self.report.hazards.iter().for_each(|hazard| page.hazard(hazard));
-        if !self.outliers.is_empty() {
-            page.text += &format!("\n{}\n", paint(BOLD, "The odd ones out"));
-        }
-        differences(
-            &mut page,
-            self.outliers.iter().map(|outlier| (&outlier.difference, format!("{}: ", outlier.nodes))),
-        );
-        self.report
-            .unchecked
-            .iter()
-            .take(5)
-            .for_each(|item| page.item("not checked: ", &format!("{} {}", item.what, item.why)));
-        self.report.notes.iter().for_each(|note| page.item("note: ", note));
-        page.text
-    }
-
-    fn blocks(&self) -> Vec<Block> {
-        let lost = self.failures.iter().map(|failure| (state(failure), &failure.nodes, Some(Severity::Critical)));
-        let hazards = self
-            .report
-            .hazards
-            .iter()
-            .filter_map(|one| Some((format!("{} {}", one.id, one.subject), one.nodes.as_ref()?, one.severity)));
-        let odd = self
-            .outliers
-            .iter()
-            .take(MOST_SHOWN)
-            .map(|one| (format!("another {}: {}", one.difference.kind, one.difference.name), &one.nodes, None));
-        let expand = |list: &str| hostlist::expand(list).unwrap_or_default();
-        let rows = lost.chain(hazards).chain(odd).map(|(label, nodes, severity)| (label, expand(nodes), severity));
-        let mut nodes = [expand(&self.nodes), expand(&self.unreachable)].concat();
-        nodes.sort_by(|a, b| (a.len(), a).cmp(&(b.len(), b)));
-
-        let mut blocks = document::of(&self.report);
-        blocks.insert(1, Block::Grid(nodes, rows.collect()));
-        let failures =
-            self.failures.iter().map(|failure| vec![failure.nodes.clone(), state(failure), failure.why.clone()]);
-        let outliers =
-            self.outliers.iter().map(|outlier| [vec![outlier.nodes.clone()], row(&outlier.difference)].concat());
-        blocks.extend(document::table(
-            "Nodes that gave no snapshot",
-            vec!["nodes", "state", "for example"],
-            failures.collect(),
-        ));
-        blocks.extend(document::table(
-            "The odd ones out",
-            vec!["nodes", "kind", "name", "usual", "theirs"],
-            outliers.collect(),
-        ));
-        blocks
-    }
+fn grid(fleet: &Fleet) -> Block {
+    let lost = fleet.failures.iter().map(|failure| (state(failure), &failure.nodes, Tone::Critical));
+    let hazards = fleet.report.hazards.iter().filter_map(|hazard| {
+        Some((format!("{} {}", hazard.id, hazard.subject), hazard.nodes.as_ref()?, hazard.severity.into()))
+    });
+    let odd = fleet.outliers.iter().take(MOST_OUTLIERS_DRAWN).map(|Outlier { difference, nodes }| {
+        (format!("another {}: {}", difference.kind, difference.name), nodes, Tone::Neutral)
+    });
+    let expand = |list: &str| hostlist::expand(list).unwrap_or_default();
+    let rows = lost.chain(hazards).chain(odd).map(|(label, nodes, tone)| (label, expand(nodes), tone));
+    let mut nodes = [expand(&fleet.nodes), expand(&fleet.unreachable)].concat();
+    nodes.sort_by(|a, b| (a.len(), a).cmp(&(b.len(), b)));
+    Block::Grid(nodes, rows.collect())
 }

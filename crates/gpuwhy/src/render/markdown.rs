@@ -1,8 +1,10 @@
-//! Blocks as Markdown, for a ticket.
+//! A document as Markdown, for a ticket.
 
 use gpuwhy_model::printable;
 
-use super::document::{Block, Item};
+use super::document::{
+    Below, Block, Entry, List, Marker, Table, in_full, labelled, quotation, table_of_differences, table_of_fields,
+};
 
 fn escape(text: &str) -> String {
     let escaped = printable(text)
@@ -12,9 +14,10 @@ fn escape(text: &str) -> String {
     // At the start of a line these would begin a list or underline a heading.
     let escaped = escaped.trim_start();
     let digits = escaped.len() - escaped.trim_start_matches(|c: char| c.is_ascii_digit()).len();
-    match escaped[digits..].starts_with(['-', '+', '=', '.', ')']) {
-        true => format!("{}\\{}", &escaped[..digits], &escaped[digits..]),
-        false => escaped.into(),
+    if escaped[digits..].starts_with(['-', '+', '=', '.', ')']) {
+        format!("{}\\{}", &escaped[..digits], &escaped[digits..])
+    } else {
+        escaped.into()
     }
 }
 
@@ -29,31 +32,42 @@ fn fenced(text: &str, indent: &str) -> String {
         .collect()
 }
 
-fn items(items: &[Item], marker: fn(usize) -> String) -> String {
-    let item = |(index, (says, line)): (usize, &Item)| {
-        let marker = marker(index + 1);
-        let line = line.as_ref().map(|line| fenced(&printable(line), &" ".repeat(marker.len())));
-        format!("{marker}{}\n{}", escape(says), line.unwrap_or_default())
+fn list(list: &List) -> String {
+    let entry = |(index, entry): (usize, &Entry)| {
+        let marker = match list.marker {
+            Marker::Numbers => format!("{}. ", index + 1),
+            Marker::None if entry.label.is_empty() => String::new(),
+            _ => "- ".into(),
+        };
+        let indent = " ".repeat(marker.len());
+        let below = match &entry.below {
+            Some(Below::Quote(place, lines)) => fenced(&quotation(place, lines), &indent),
+            Some(Below::Command(line)) => fenced(&printable(line), &indent),
+            Some(Below::Remark(remark)) => format!("{indent}- {}\n", escape(remark)),
+            None => String::new(),
+        };
+        format!("{marker}{}\n{below}", escape(&labelled(&entry.label, &entry.text)))
     };
-    items.iter().enumerate().map(item).collect()
+    let are_paragraphs = list.marker == Marker::None && list.entries.iter().all(|entry| entry.label.is_empty());
+    Vec::from_iter(list.entries.iter().enumerate().map(entry)).join(if are_paragraphs { "\n" } else { "" })
+}
+
+fn table((headings, rows): Table) -> String {
+    let row = |cells: Vec<String>| format!("| {} |\n", cells.join(" | "));
+    let head =
+        row(headings.iter().map(|heading| heading.to_string()).collect()) + &row(vec!["---".into(); headings.len()]);
+    rows.iter().fold(head, |table, cells| table + &row(cells.iter().map(|cell| escape(cell)).collect()))
 }
 
 pub fn markdown(blocks: &[Block]) -> String {
-    let row = |cells: Vec<String>| format!("| {} |\n", cells.join(" | "));
-    let block = |block: &Block| match block {
-        Block::Title(text) => format!("# {}\n", escape(text)),
-        Block::Heading(text, _) => format!("## {}\n", escape(text)),
-        Block::Paragraph(text) => format!("{}\n", escape(text)),
-        Block::List(list) => items(list, |_| "- ".into()),
-        Block::Chain(list) => items(list, |number| format!("{number}. ")),
-        Block::Code(text) => fenced(text, ""),
-        Block::Table(headings, rows) => {
-            let head = row(headings.iter().map(|heading| heading.to_string()).collect())
-                + &row(vec!["---".into(); headings.len()]);
-            rows.iter().fold(head, |table, cells| table + &row(cells.iter().map(|cell| escape(cell)).collect()))
-        }
-        // Its findings follow, each with its nodes.
-        Block::Grid(..) => String::new(),
+    let block = |(index, block): (usize, &Block)| match block {
+        Block::Heading(_, label, text) if index == 0 => Some(format!("# gpuwhy: {}\n", escape(&labelled(label, text)))),
+        Block::Heading(_, label, text) => Some(format!("## {}\n", escape(&labelled(label, text)))),
+        Block::List(entries) => Some(list(entries)),
+        Block::Fields(fields) => Some(table(table_of_fields(fields))),
+        Block::Code(text) => Some(fenced(text, "")),
+        Block::Differences(all) => Some(table(table_of_differences(all))),
+        Block::Grid(..) | Block::Break | Block::Details(_) => None,
     };
-    blocks.iter().map(block).filter(|text| !text.is_empty()).collect::<Vec<_>>().join("\n")
+    Vec::from_iter(in_full(blocks).into_iter().enumerate().filter_map(block)).join("\n")
 }

@@ -3,7 +3,8 @@
 use gpuwhy_model::{Unchecked, age};
 use gpuwhy_remedy::repair::{Record, State};
 
-use super::{BOLD, GREEN, PLAIN, YELLOW, paint, paragraph};
+use super::document::{Below, Block, Entry, Marker, Tone};
+use super::{BOLD, GREEN, PLAIN, paint, paragraph};
 use crate::consent::Action;
 
 pub fn steps(heading: &str, steps: &[(String, String)], width: usize) -> String {
@@ -15,13 +16,17 @@ pub fn steps(heading: &str, steps: &[(String, String)], width: usize) -> String 
     text
 }
 
-pub fn action(action: &Action, width: usize) -> String {
-    let label = if action.done { (GREEN, "done: ") } else { (YELLOW, "not done: ") };
-    let usage = action
-        .usage
-        .as_ref()
-        .map(|line| format!("To use it, in your shell or job script:\n  {}\n", paint(GREEN, line)));
-    paragraph(label, (PLAIN, &action.says), 2, width) + &usage.unwrap_or_default()
+pub fn action(action: &Action) -> Vec<Block> {
+    let (tone, label) = if action.done { (Tone::Good, "done") } else { (Tone::Warning, "not done") };
+    let usage =
+        |line: &String| Entry::new("use", "in your shell or job script").above(Some(Below::Command(line.clone())));
+    // Text has shown the steps already, before it asked.
+    let steps = Block::list(Marker::Bullets, action.steps.iter().map(|step| Entry::new("", step)));
+    vec![
+        Block::Heading(tone, label.into(), action.says.clone()),
+        Block::Details(vec![steps]),
+        Block::list(Marker::Aligned, action.usage.iter().map(usage)),
+    ]
 }
 
 pub fn history(records: &[Result<Record, Unchecked>], width: usize) -> String {

@@ -1,207 +1,208 @@
-//! A report as text. The answer comes first, and fits one screen.
+//! What a report says, as a document. The answer comes first, then the job's own error, then the grounds.
 
-use gpuwhy_model::{Confidence, Failure, Finding, Line, Report, RunSummary, Severity, Statement, Verdict};
+use std::collections::BTreeMap;
 
-use super::{BOLD, Block, DIM, GREEN, PLAIN, RED, YELLOW, paint, paragraph};
+use gpuwhy_model::{Assessment, Attribution, Confidence, Failure, JobOutcome, Report, Task, Verdict, Wait, printable};
+
+use super::document::{Below, Block, Entry, Marker, Tone};
+use super::findings::{self, cause_body, cause_heading, chain, hazards, notes, unchecked};
 use crate::commands::bisect::Bisection;
-use crate::destination::Reportable;
+use crate::destination::{Reportable, without_colours};
 
 const MOST_OF_A_LIST: usize = 3;
+const MOST_WAITS: usize = 20;
 
 impl Reportable for Report {
-    fn text(&self, width: usize) -> String {
-        if self.stack.is_empty() { report(self, width) } else { survey(self, width) }
-    }
-
-    fn blocks(&self) -> Vec<Block> {
-        super::document::of(self)
+    fn document(&self) -> Vec<Block> {
+        let main = if self.stack.is_empty() { diagnosis(self) } else { survey(self) };
+        [main, libraries(self), hypotheses(&self.hypotheses)].concat()
     }
 }
 
-pub fn report(report: &Report, width: usize) -> String {
-    let mut page = Page { text: String::new(), width };
-    for (index, cause) in report.causes.iter().enumerate() {
-        page.cause(cause, index == 0);
-    }
-    if report.causes.is_empty() {
-        let (style, label) = match report.verdict {
-            Verdict::NoEnvironmentCause => (YELLOW, "no environment cause: "),
-            Verdict::Undetermined => (YELLOW, "undetermined: "),
-            _ => (GREEN, "ok: "),
-        };
-        page.text += &paragraph((style, label), (BOLD, &report.summary), 2, width);
-        if let Some(ending) = report.run.as_ref().and_then(ending) {
-            page.item("", ending);
+fn verdict_heading(report: &Report) -> Block {
+    let (tone, label) = match report.verdict {
+        Verdict::NoEnvironmentCause => (Tone::Warning, "no environment cause"),
+        Verdict::Undetermined => (Tone::Warning, "undetermined"),
+        _ => (Tone::Good, "ok"),
+    };
+    Block::Heading(tone, label.into(), report.summary.clone())
+}
+
+fn diagnosis(report: &Report) -> Vec<Block> {
+    let error = report.error.as_ref();
+    let mut blocks = Vec::new();
+    match report.causes.split_first() {
+        None => {
+            blocks.push(verdict_heading(report));
+            blocks.extend(ending(report));
+            blocks.extend([Block::Break, chain(&report.evidence, error)]);
         }
-        page.evidence(&report.evidence);
+        Some((best, others)) => {
+            if !best.is_confident() {
+                blocks.push(Block::Details(vec![Block::heading(&report.summary)]));
+            }
+            blocks.extend([cause_heading(best, true), ending(report), cause_body(best, true, error)].concat());
+            // Of stacked faults, each is shown whole.
+            blocks.extend(
+                others.iter().flat_map(|cause| findings::cause(cause, cause.confidence == Confidence::Proven, error)),
+            );
+        }
     }
 
-    if !report.processes.is_empty() {
-        page.text.push('\n');
-        super::document::waits(&report.processes).iter().for_each(|line| page.item("- ", line));
-    }
+    let harmless = report.harmless.iter().map(|statement| Entry::new("harmless", findings::with_place(statement)));
+    let wrong =
+        report.hazards.iter().map(|hazard| Entry::new("also wrong", format!("[{}] {}", hazard.id, hazard.headline)));
+    let ruled_out = report.ruled_out.iter().map(|out| Entry::new("ruled out", format!("[{}] {}", out.id, out.why)));
+    blocks.extend([
+        Block::Break,
+        Block::list(Marker::Bullets, waits(&report.processes)),
+        Block::Break,
+        Block::brief_list(Marker::None, MOST_OF_A_LIST, harmless),
+        Block::brief_list(Marker::None, MOST_OF_A_LIST, wrong),
+        Block::brief_list(
+            Marker::None,
+            if report.verdict == Verdict::CauseFound { 0 } else { MOST_OF_A_LIST },
+            ruled_out,
+        ),
+        unchecked("not checked", &report.unchecked, MOST_OF_A_LIST),
+        notes(report),
+        Block::Details(hazards(report)),
+    ]);
+    blocks
+}
 
-    let before = page.text.len();
-    for statement in report.harmless.iter().take(MOST_OF_A_LIST) {
-        let place = statement.excerpt.as_ref().map(|line| format!(" ({})", line.place())).unwrap_or_default();
-        page.item("harmless: ", &format!("{}{place}", statement.says));
+/// The command, how the job ended, and its real error.
+fn ending(report: &Report) -> Vec<Block> {
+    let command = report.run.iter().map(|run| Block::Code(printable(&run.command.join(" ")).into()));
+    let error = report.error.iter().map(|error| {
+        let introduction = match (report.outcome, error.rank) {
+            (Some(JobOutcome::Failed), Some(rank)) => format!("rank {rank} failed with:"),
+            (Some(JobOutcome::Failed), None) => "the job failed with:".into(),
+            (_, Some(rank)) => format!("rank {rank} reported:"),
+            (_, None) => "the job reported:".into(),
+        };
+        let place = if error.number == 0 { error.source.clone() } else { format!("{}:{}", error.source, error.number) };
+        Entry::new("", introduction).above(Some(Below::Quote(place, error.text.clone())))
+    });
+    vec![
+        Block::list(Marker::None, outcome(report).map(|sentence| Entry::new("", sentence))),
+        Block::Details(command.collect()),
+        Block::Break,
+        Block::list(Marker::None, error),
+    ]
+}
+
+/// How the job ended, unless the summary or the introduction of the error says it.
+fn outcome(report: &Report) -> Option<&'static str> {
+    match report.run.as_ref().and_then(|run| run.failure) {
+        Some(Failure::Matched) => return Some("the command exited with 0, but its output matched --fails-if"),
+        Some(Failure::TimedOut) => return Some("the command ran into --timeout"),
+        Some(Failure::NoGpu) => return Some("the command exited with 0, but never opened a GPU"),
+        Some(Failure::Interrupted) if report.outcome != Some(JobOutcome::Cancelled) => {
+            return Some("the command was interrupted from outside");
+        }
+        _ => {}
     }
-    for hazard in report.hazards.iter().take(MOST_OF_A_LIST) {
-        page.item("also wrong: ", &format!("[{}] {}", hazard.id, hazard.headline));
+    let is_about_a_failure = matches!(report.verdict, Verdict::Undetermined | Verdict::NoEnvironmentCause);
+    match report.outcome? {
+        JobOutcome::Failed if report.error.is_some() || is_about_a_failure => None,
+        JobOutcome::Failed => Some("the job failed"),
+        JobOutcome::Succeeded => Some("the job succeeded"),
+        JobOutcome::Cancelled => Some("the job was cancelled"),
+        JobOutcome::Running => Some("the job is still running"),
+        JobOutcome::Unknown => Some("nothing says how the job ended"),
     }
-    if report.verdict != Verdict::CauseFound {
-        report
-            .ruled_out
-            .iter()
-            .take(MOST_OF_A_LIST)
-            .for_each(|out| page.item("ruled out: ", &format!("[{}] {}", out.id, out.why)));
-    }
-    for unchecked in report.unchecked.iter().take(MOST_OF_A_LIST) {
-        page.item("not checked: ", &format!("{}: {}", unchecked.what, unchecked.why));
-    }
-    report.notes.iter().for_each(|note| page.item("note: ", note));
-    if page.text.len() > before {
-        page.text.insert(before, '\n');
-    }
-    page.text
 }
 
 /// The stack, then each hazard with its grounds and remedies.
-fn survey(report: &Report, width: usize) -> String {
-    let mut page = Page { text: String::new(), width };
-    let column = report.stack.iter().map(|layer| layer.name.len()).max().unwrap_or(0) + 2;
-    for layer in &report.stack {
-        page.text += &paragraph((BOLD, &format!("{:column$}", layer.name)), (PLAIN, &layer.says), column, width);
-    }
-    for cause in &report.causes {
-        page.text.push('\n');
-        page.cause(cause, true);
-    }
+fn survey(report: &Report) -> Vec<Block> {
+    let mut blocks = vec![
+        Block::Details(vec![Block::heading(&report.summary)]),
+        Block::Fields(report.stack.iter().map(|layer| (layer.name.clone(), layer.says.clone())).collect()),
+    ];
+    blocks.extend(report.causes.iter().flat_map(|cause| findings::cause(cause, true, None)));
     if report.verdict == Verdict::Undetermined {
-        page.text += &format!("\n{}", paragraph((YELLOW, "undetermined: "), (BOLD, &report.summary), 2, width));
-        page.statements(&report.evidence);
+        blocks.extend([Block::Break, verdict_heading(report), chain(&report.evidence, None)]);
     }
-    report.hazards.iter().for_each(|hazard| page.hazard(hazard));
-    page.text.push('\n');
+    blocks.extend(hazards(report));
+    blocks.push(Block::Break);
     if report.verdict == Verdict::Ok {
-        page.text += &paragraph((GREEN, "ok: "), (BOLD, "no hazard was found"), 2, width);
+        blocks.push(Block::Heading(Tone::Good, "ok".into(), "no hazard was found".into()));
     }
-    report.unchecked.iter().for_each(|item| page.item("not checked: ", &format!("{}: {}", item.what, item.why)));
-    report.notes.iter().for_each(|note| page.item("note: ", note));
-    format!("{}\n", page.text.trim_end())
+    blocks.extend([unchecked("not checked", &report.unchecked, usize::MAX), notes(report)]);
+    blocks
+}
+
+fn libraries(report: &Report) -> Vec<Block> {
+    let tree = |load| {
+        Block::Details(vec![Block::heading("Libraries"), Block::Code(without_colours(&super::library_tree(load)))])
+    };
+    report.load.iter().map(tree).collect()
+}
+
+fn hypotheses(all: &[Assessment]) -> Vec<Block> {
+    let entry = |assessment: &Assessment| {
+        let attribution = match assessment.attribution {
+            Attribution::Ending => "it is the ending",
+            Attribution::LedTo => "it led to the ending",
+            Attribution::Degraded => "it degraded the run",
+            Attribution::Unclear => "unclear",
+            Attribution::Echo => "an echo",
+            Attribution::Survived => "survived",
+            Attribution::Unrelated => "unrelated",
+        };
+        let confidence = match assessment.confidence {
+            Some(Confidence::Proven) => "proven",
+            Some(Confidence::Observed) => "observed",
+            Some(Confidence::Likely) => "likely",
+            Some(Confidence::Possible) => "possible",
+            None => "not the cause",
+        };
+        Entry::new("", format!("[{}] {}", assessment.id, assessment.headline))
+            .above(Some(Below::Remark(format!("{confidence}; {attribution}: {}", assessment.reason))))
+    };
+    if all.is_empty() {
+        return Vec::new();
+    }
+    vec![Block::Break, Block::heading("Hypotheses"), Block::list(Marker::Bullets, all.iter().map(entry))]
+}
+
+/// One for each group of processes that do the same, the rarest first.
+fn waits(tasks: &[Task]) -> Vec<Entry> {
+    let mut groups: BTreeMap<(&str, String), Vec<&Task>> = BTreeMap::new();
+    tasks.iter().for_each(|task| groups.entry((&task.name, task.wait.to_string())).or_default().push(task));
+    let mut groups: Vec<Vec<&Task>> = groups.into_values().collect();
+    groups.sort_by_key(|group| (group[0].wait == Wait::Child, group.len(), group[0].pid));
+    let entry = |group: &Vec<&Task>| {
+        let first = group[0];
+        let more = if group.len() > 1 { format!(", and {} more like it", group.len() - 1) } else { String::new() };
+        let cpu = if first.cpu > 0 { format!(" ({}% CPU)", first.cpu) } else { String::new() };
+        Entry::new("", format!("{} {}{cpu}{more}", first.label(), first.wait))
+    };
+    groups.iter().take(MOST_WAITS).map(entry).collect()
 }
 
 impl Reportable for Bisection {
-    fn text(&self, width: usize) -> String {
-        bisection(self, width)
+    fn document(&self) -> Vec<Block> {
+        let report = &self.report;
+        let tone = if report.verdict == Verdict::CauseFound { Tone::Critical } else { Tone::Warning };
+        let differences = self.differences.iter().enumerate().map(|(index, difference)| {
+            let is_joint = self.groups.iter().any(|group| group[1..].contains(&index));
+            Entry::new(if is_joint { "together with" } else { "" }, difference.to_string())
+        });
+        let experiment =
+            self.experiment.iter().map(|shown| Entry::new("", format!("{shown} ({} runs in all)", self.runs)));
+        let mut blocks = vec![
+            Block::Heading(tone, "bisect".into(), report.summary.clone()),
+            Block::list(Marker::Bullets, differences),
+            Block::list(Marker::None, experiment),
+        ];
+        blocks.extend(report.causes.iter().take(1).flat_map(|cause| findings::cause(cause, true, None)));
+        blocks.extend([unchecked("not tried", &report.unchecked, usize::MAX), notes(report)]);
+        blocks.extend(hypotheses(&report.hypotheses));
+        blocks
     }
 }
 
-fn bisection(result: &Bisection, width: usize) -> String {
-    let (report, mut page) = (&result.report, Page { text: String::new(), width });
-    let style = if report.verdict == Verdict::CauseFound { RED } else { YELLOW };
-    page.text += &paragraph((style, "bisect: "), (BOLD, &report.summary), 2, width);
-    for (index, difference) in result.differences.iter().enumerate() {
-        let is_joint = result.groups.iter().any(|group| group[1..].contains(&index));
-        page.item(if is_joint { "  together with: " } else { "- " }, &difference.to_string());
-    }
-    if let Some(shown) = &result.experiment {
-        page.item("", &format!("{shown} ({} runs in all)", result.runs));
-    }
-    for cause in report.causes.iter().take(1) {
-        page.text.push('\n');
-        page.cause(cause, true);
-    }
-    report.unchecked.iter().for_each(|item| page.item("not tried: ", &format!("{}: {}", item.what, item.why)));
-    report.notes.iter().for_each(|note| page.item("note: ", note));
-    page.text
-}
-
-/// Why a command that did not fail by itself counts as failed.
-fn ending(run: &RunSummary) -> Option<&'static str> {
-    match run.failure? {
-        Failure::Matched => Some("the command exited with 0, but its output matched --fails-if"),
-        Failure::TimedOut => Some("the command ran into --timeout"),
-        Failure::NoGpu => Some("the command exited with 0, but never opened a GPU"),
-        Failure::Interrupted => Some("the command was interrupted from outside"),
-        Failure::Status | Failure::NotStarted => None,
-    }
-}
-
-pub struct Page {
-    pub text: String,
-    pub width: usize,
-}
-
-impl Page {
-    fn cause(&mut self, cause: &Finding, is_best: bool) {
-        let (style, word, sureness) = match cause.confidence {
-            Confidence::Proven => (RED, "cause", ""),
-            Confidence::Observed => (RED, "cause", "observed: the failing step and its reason were both seen"),
-            Confidence::Likely => (RED, "cause", "likely: it fits far better than any other cause"),
-            Confidence::Possible => (YELLOW, "possible", "the evidence does not settle it"),
-        };
-        self.text += if is_best { "" } else { "\n" };
-        self.text += &paragraph((style, &format!("{word}[{}]: ", cause.id)), (BOLD, &cause.headline), 2, self.width);
-        // Of stacked faults, each is shown whole.
-        let is_best = is_best || cause.confidence == Confidence::Proven;
-        if is_best {
-            let shown = cause.experiment.iter().map(ToString::to_string);
-            [sureness.to_owned()]
-                .into_iter()
-                .chain(shown)
-                .filter(|line| !line.is_empty())
-                .for_each(|line| self.item("", &line));
-            self.evidence(&cause.evidence);
-            self.text.push('\n');
-        }
-        if let Some(command) = &cause.settle {
-            self.command("  check:  ", command);
-        }
-        // The rest of a runner-up is in the JSON, and on its page.
-        self.remedies(cause, if is_best { usize::MAX } else { 1 });
-        cause.avoid.iter().filter(|_| is_best).for_each(|advice| self.item("avoid:  ", advice));
-    }
-
-    pub fn hazard(&mut self, hazard: &Finding) {
-        let (style, word) =
-            if hazard.severity == Some(Severity::Critical) { (RED, "critical") } else { (YELLOW, "warning") };
-        self.text.push('\n');
-        self.text += &paragraph((style, &format!("{word}[{}]: ", hazard.id)), (BOLD, &hazard.headline), 2, self.width);
-        hazard.nodes.iter().for_each(|nodes| self.item("nodes:  ", nodes));
-        self.statements(&hazard.evidence);
-        self.remedies(hazard, 2);
-    }
-
-    fn remedies(&mut self, finding: &Finding, most: usize) {
-        for remedy in finding.remedies.iter().take(most) {
-            self.item(if remedy.needs_root { "admin:  " } else { "fix:    " }, &remedy.title);
-            remedy.command.iter().for_each(|command| self.command(&" ".repeat(12), command));
-        }
-    }
-
-    fn evidence(&mut self, statements: &[Statement]) {
-        self.text += if statements.is_empty() { "" } else { "\n" };
-        self.statements(statements);
-    }
-
-    fn statements(&mut self, statements: &[Statement]) {
-        for (index, statement) in statements.iter().enumerate() {
-            self.item(&format!("{}. ", index + 1), &statement.says);
-            statement.excerpt.iter().for_each(|line| self.excerpt(line));
-        }
-    }
-
-    fn excerpt(&mut self, line: &Line) {
-        self.text += &paragraph((DIM, &format!("       {} | ", line.place())), (PLAIN, &line.text), 9, self.width);
-    }
-
-    /// Never wrapped, so that it can be pasted.
-    fn command(&mut self, label: &str, command: &str) {
-        self.text += &format!("{}{}\n", paint(BOLD, label), paint(GREEN, command));
-    }
-
-    pub fn item(&mut self, label: &str, text: &str) {
-        self.text += &paragraph((BOLD, &format!("  {label}")), (PLAIN, text), 2 + label.len(), self.width);
-    }
-}
+#[cfg(test)]
+mod tests;

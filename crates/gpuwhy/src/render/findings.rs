@@ -1,0 +1,109 @@
+//! The parts that the documents of several commands share: a finding, and the lists at the end.
+
+use gpuwhy_model::{Confidence, Finding, Line, RealError, Report, Severity, Statement, Unchecked};
+
+use super::document::{Below, Block, Entry, Marker, Tone};
+
+/// The heading of a cause, and how sure it is. `is_shown_whole` is false for a runner-up, whose grounds are detail.
+pub fn cause_heading(cause: &Finding, is_shown_whole: bool) -> Vec<Block> {
+    let (tone, word) = if cause.is_confident() { (Tone::Critical, "cause") } else { (Tone::Warning, "possible") };
+    let sureness = match cause.confidence {
+        // Its experiment says so.
+        Confidence::Proven => None,
+        Confidence::Observed => Some("observed: the failing step and its reason were both seen"),
+        Confidence::Likely => Some("likely: it fits far better than any other cause"),
+        Confidence::Possible => Some("the evidence does not settle it"),
+    };
+    let lines = sureness.map(String::from).into_iter().chain(cause.experiment.iter().map(ToString::to_string));
+    vec![
+        Block::Break,
+        Block::Heading(tone, format!("{word}[{}]", cause.id), cause.headline.clone()),
+        Block::brief_list(
+            Marker::None,
+            if is_shown_whole { usize::MAX } else { 0 },
+            lines.map(|line| Entry::new("", line)),
+        ),
+    ]
+}
+
+/// The grounds and remedies of a cause. `error` has been shown already.
+pub fn cause_body(cause: &Finding, is_shown_whole: bool, error: Option<&RealError>) -> Vec<Block> {
+    let grounds = chain(&cause.evidence, error);
+    if is_shown_whole {
+        return vec![Block::Break, grounds, Block::Break, Block::list(Marker::Aligned, advice(cause))];
+    }
+    let brief = usize::from(cause.settle.is_some()) + cause.remedies.len().min(1);
+    vec![Block::Details(vec![grounds]), Block::brief_list(Marker::Aligned, brief, advice(cause))]
+}
+
+pub fn cause(cause: &Finding, is_shown_whole: bool, error: Option<&RealError>) -> Vec<Block> {
+    [cause_heading(cause, is_shown_whole), cause_body(cause, is_shown_whole, error)].concat()
+}
+
+pub fn hazard(hazard: &Finding, error: Option<&RealError>) -> Vec<Block> {
+    let (tone, word) = match hazard.severity {
+        Some(Severity::Critical) => (Tone::Critical, "critical"),
+        _ => (Tone::Warning, "warning"),
+    };
+    let brief = usize::from(hazard.settle.is_some()) + hazard.remedies.len().min(2);
+    vec![
+        Block::Break,
+        Block::Heading(tone, format!("{word}[{}]", hazard.id), hazard.headline.clone()),
+        Block::list(Marker::Aligned, hazard.nodes.iter().map(|nodes| Entry::new("nodes", nodes))),
+        Block::list(Marker::None, hazard.experiment.iter().map(|shown| Entry::new("", shown.to_string()))),
+        chain(&hazard.evidence, error),
+        Block::brief_list(Marker::Aligned, brief, advice(hazard)),
+    ]
+}
+
+pub fn hazards(report: &Report) -> Vec<Block> {
+    report.hazards.iter().flat_map(|found| hazard(found, report.error.as_ref())).collect()
+}
+
+fn advice(finding: &Finding) -> impl Iterator<Item = Entry> {
+    let check = finding.settle.iter().map(|line| Entry::new("check", "").above(Some(Below::Command(line.clone()))));
+    let remedies = finding.remedies.iter().map(|remedy| {
+        Entry::new(if remedy.needs_root { "admin" } else { "fix" }, &remedy.title)
+            .above(remedy.command.clone().map(Below::Command))
+    });
+    check.chain(remedies).chain(finding.avoid.iter().map(|advice| Entry::new("avoid", advice)))
+}
+
+/// A statement that rests on a line of `error` gives only that line's place.
+pub fn chain(statements: &[Statement], error: Option<&RealError>) -> Block {
+    let entry = |statement: &Statement| match &statement.excerpt {
+        Some(line) if error.is_some_and(|error| is_part_of(line, error)) => Entry::new("", with_place(statement)),
+        Some(line) => Entry::new("", &statement.says).above(Some(Below::Quote(line.place(), line.text.clone()))),
+        None => Entry::new("", &statement.says),
+    };
+    Block::list(Marker::Numbers, statements.iter().map(entry))
+}
+
+pub fn with_place(statement: &Statement) -> String {
+    match &statement.excerpt {
+        Some(line) => format!("{} ({})", statement.says, line.place()),
+        None => statement.says.clone(),
+    }
+}
+
+/// Either of them may have been cut short, or joined from wrapped lines.
+fn is_part_of(line: &Line, error: &RealError) -> bool {
+    let squeezed = |text: &str| Vec::from_iter(text.trim_matches('…').split_whitespace()).join(" ");
+    let (quoted, whole) = (squeezed(&line.text), squeezed(&error.text));
+    if error.text.lines().any(|shown| squeezed(shown) == quoted) {
+        return true;
+    }
+    line.source == error.source && (whole.contains(&quoted) || (line.number == error.number && quoted.contains(&whole)))
+}
+
+pub fn unchecked(label: &str, items: &[Unchecked], brief: usize) -> Block {
+    Block::brief_list(
+        Marker::None,
+        brief,
+        items.iter().map(|item| Entry::new(label, format!("{}: {}", item.what, item.why))),
+    )
+}
+
+pub fn notes(report: &Report) -> Block {
+    Block::list(Marker::None, report.notes.iter().map(|note| Entry::new("note", note)))
+}
