@@ -1,11 +1,16 @@
 //! Snapshots of whole reports, so that a change to the rules shows all that it does.
 //!
-//! `logs` diagnoses each cause's log cases. `outline` writes a report down without the renderers.
+//! `logs` diagnoses each cause's log cases, and `lab` the evidence that the lab recorded, which `privacy` checks first.
+//! `outline` writes a report down without the renderers.
 //!
 //! `INSTA_UPDATE=always cargo test -p gpuwhy-rules --test snapshots [NAME]` accepts what changed; read it in `git diff`.
 
+mod lab;
 mod logs;
 mod outline;
+mod privacy;
+#[path = "../../../gpuwhy/tests/lab/scenario.rs"]
+mod scenario;
 
 use std::path::Path;
 use std::process::ExitCode;
@@ -13,7 +18,7 @@ use std::process::ExitCode;
 use libtest_mimic::Arguments;
 
 fn main() -> ExitCode {
-    libtest_mimic::run(&Arguments::from_args(), logs::tests()).exit_code()
+    libtest_mimic::run(&Arguments::from_args(), logs::tests().into_iter().chain(lab::tests()).collect()).exit_code()
 }
 
 /// Compares `text` with `folder/name.snap`.

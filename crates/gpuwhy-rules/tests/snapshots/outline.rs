@@ -42,6 +42,9 @@ fn field<'a>(name: &'a str, item: &Value) -> (&'a str, String) {
         "ruled_out" => (name, format!("{}: {}", get("id"), get("why"))),
         "unchecked" => (name, format!("{}: {}", get("what"), get("why"))),
         "stack" => (name, format!("{}: {}", get("name"), get("says"))),
+        // Both are mostly copied from the evidence.
+        "run" => (name, format!("end {}, failure {}", get("end"), get("failure"))),
+        "load" => (name, load(item)),
         _ => (name, plain(item)),
     }
 }
@@ -70,6 +73,11 @@ fn error(error: &Value) -> String {
     let rank = error["rank"].as_u64().map_or(String::new(), |rank| format!(", rank {rank}"));
     let quoted = plain(&error["text"]).replace('\n', "\n> ");
     format!("[{}:{}{rank}]\n> {quoted}", plain(&error["source"]), error["number"])
+}
+
+fn load(load: &Value) -> String {
+    let count = |list: &str| load[list].as_array().map_or(0, Vec::len);
+    format!("{} (objects: {}, problems: {})", plain(&load["objects"][0]["name"]), count("objects"), count("problems"))
 }
 
 fn plain(value: &Value) -> String {

@@ -8,6 +8,7 @@
 # With "; also: check", `check` must list the cause once it is injected, and not before. A scenario that has no command
 # to run calls `sound` and `unsound` instead, which only do that. With "prove", the cause must be
 # proven; with "fix", the command must also pass after `fix`, and fail again after `undo`.
+# A scenario whose evidence gpuwhy cannot save says "; not recorded: WHY", and is not replayed.
 # FILE's blocks, if it has any, are in blocks/.
 set -eu
 [ "$(readlink /proc/self/ns/mnt)" != "$(readlink "/proc/$PPID/ns/mnt" || true)" ] || { echo 'needs its own mount namespace'; exit 99; }
@@ -56,6 +57,13 @@ hidden() {
   if "$@"; then echo 'the fault had no effect'; return 1; fi
   observe broken "$@" && gpuwhy run --observe "$level" -- "$@" > "$results/quiet.out" 2>&1 && remedy "$@"
 }
+
+# A recording needs only the evidence. A snapshot is all that `check` rests on.
+if [[ $also == *record* ]]; then
+  survey() { gpuwhy snapshot --output "$results/$1.saved" "${@:2}"; }
+  remedy() { :; }
+  cured() { :; }
+fi
 
 ulimit -c 0
 mkdir "$results" "$HOME" tmp

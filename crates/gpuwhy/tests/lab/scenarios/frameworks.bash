@@ -57,7 +57,7 @@ crash_after_a_fall_back_to_the_cpu() {
   healthy /usr/bin/python3 -c "$start"; broken /usr/bin/python3 -c "$start; ctypes.string_at(0)"
 }
 
-# scenario torch_kept_from_loading; expect: library-shadowed; names: libtorch_python.so needs; needs: python3
+# scenario torch_kept_from_loading; expect: library-shadowed; names: libtorch_python.so needs; needs: python3; not recorded: a snapshot takes no --python
 torch_kept_from_loading() {
   torch site 2.4.0+cpu None; export PYTHONPATH=$PWD/site
   mkdir -p new old; echo 'V2 { global: f; };' > new.map; echo 'V1 { global: f; };' > old.map

@@ -57,6 +57,7 @@ shm_too_small_for_open_mpi() {
 # scenario shm_too_small_for_ucx; expect: shm-too-small; names: /dev/shm; needs: ucx_info
 shm_too_small_for_ucx() {
   export UCX_TLS=posix,self UCX_POSIX_USE_PROC_LINK=n; local job=(sh -c 'ucx_info -e -u t -P intra 2>&1 | awk "1; /ERROR/ { bad = 1 } END { exit bad }"')
+  [ $$ != 1 ] || UCX_POSIX_USE_PROC_LINK=y # In a PID namespace, as when recorded, UCX finds no peer without it.
   healthy "${job[@]}"; remount /dev/shm size=64k; broken "${job[@]}"
 }
 
