@@ -53,6 +53,31 @@ struct Wording {
 
 #[derive(Deserialize)]
 #[serde(deny_unknown_fields)]
+struct Marks {
+    marks: Vec<MarkGroup>,
+}
+
+#[derive(Deserialize)]
+#[serde(deny_unknown_fields)]
+struct MarkGroup {
+    /// A variant of `Says`, which the compiler checks.
+    says: String,
+    /// The programs that print these lines.
+    #[serde(rename = "by")]
+    _by: String,
+    lines: Vec<Mark>,
+}
+
+#[derive(Deserialize)]
+#[serde(deny_unknown_fields)]
+struct Mark {
+    literal: String,
+    pattern: Option<String>,
+    example: String,
+}
+
+#[derive(Deserialize)]
+#[serde(deny_unknown_fields)]
 struct Names {
     project: String,
     source: String,
@@ -86,6 +111,7 @@ fn generate() -> Result<()> {
     fs::write(out.join("fields.rs"), fields(&files))?;
     fs::write(out.join("kinds.rs"), kinds)?;
     fs::write(out.join("wordings.rs"), wordings)?;
+    fs::write(out.join("marks.rs"), marks()?)?;
     Ok(fs::write(out.join("releases.rs"), releases()?)?)
 }
 
@@ -146,6 +172,23 @@ fn check(wording: &Wording) -> Result<()> {
         regex_syntax::ParserBuilder::new().unicode(false).utf8(false).build().parse(pattern)?;
     }
     Ok(())
+}
+
+fn marks() -> Result<String> {
+    let mut code = String::from("&[");
+    for (path, Marks { marks }) in read_all("data/marks")? {
+        for MarkGroup { says, lines, .. } in marks {
+            for Mark { literal, pattern, example } in lines {
+                literal::check(&literal).map_err(|why| format!("{}: {literal:?}: {why}", path.display()))?;
+                if let Some(pattern) = &pattern {
+                    regex_syntax::ParserBuilder::new().unicode(false).utf8(false).build().parse(pattern)?;
+                }
+                let fields = format!("says: Says::{says}, literal: {literal:?}, pattern: {pattern:?}");
+                writeln!(code, "Mark {{ {fields}, #[cfg(test)] example: {example:?} }},")?;
+            }
+        }
+    }
+    Ok(code + "]")
 }
 
 fn releases() -> Result<String> {

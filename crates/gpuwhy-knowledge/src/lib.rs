@@ -4,10 +4,12 @@
 #![forbid(unsafe_code)]
 
 mod literal;
+mod mark;
 mod names;
 pub mod site;
 mod wording;
 
+pub use mark::{MARKS, Mark, Says, is_marked};
 pub use names::{Release, release_of};
 pub use wording::{Kind, WORDINGS, Wording, may_fit, recognise};
 
