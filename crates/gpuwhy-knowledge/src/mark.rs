@@ -47,6 +47,8 @@ pub enum Says {
     Noise,
     /// An error that seldom ends a job.
     Aside,
+    /// A script could not set up its environment, and probably went on without.
+    Setup,
     /// An error that no process outlives.
     Fatal,
     /// A step of a build.

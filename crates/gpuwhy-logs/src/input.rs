@@ -16,6 +16,7 @@ use crate::order::Order;
 use crate::origin::Origin;
 use crate::scanner::Scanner;
 use crate::strace::Trace;
+use crate::timeline::Exit;
 use crate::unpack::{Meter, decoder};
 
 const SNIFFED: u64 = 4096;
@@ -143,9 +144,9 @@ impl<'a> Logs<'a> {
             }
         };
         self.origin.iter_mut().for_each(|origin| origin.read(lines.pending()));
-        let (output, trace) = scanner.finish_with_trace();
+        let (scanned, trace) = scanner.finish_with_trace(Exit::Unknown);
         self.trace = trace.unwrap_or_default();
-        self.outputs.add(output);
+        self.outputs.add(scanned);
         result
     }
 

@@ -31,7 +31,9 @@ pub fn read_evidence(reader: impl Read) -> io::Result<Evidence> {
     if json.len() as u64 > LARGEST_EVIDENCE {
         return Err(io::Error::other("it is over 64 MiB, which is too large for gpuwhy's evidence"));
     }
-    Evidence::from_json(&json).map_err(io::Error::other)
+    let mut evidence = Evidence::from_json(&json).map_err(io::Error::other)?;
+    crate::timeline::restore(&mut evidence);
+    Ok(evidence)
 }
 
 /// Jupyter sorts the keys. Colab starts with the format, and Kaggle with the metadata, as a line of a JSON log may too.
@@ -107,7 +109,7 @@ pub fn notebook_log(reader: impl Read) -> io::Result<String> {
             io::Error::other(format!("it is a damaged notebook: {error}"))
         }
     })?;
-    // A cell with no count was still running, or ran in an earlier session. It stays behind the cell above it.
+    // A cell with no count was still running, or ran under an earlier kernel. It stays behind the cell above it.
     let mut count = 0;
     let mut cells = Vec::from_iter(notebook.cells.into_iter().map(|cell| {
         count = cell.execution_count.unwrap_or(count);

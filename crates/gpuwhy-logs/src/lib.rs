@@ -1,4 +1,8 @@
-//! Bytes to lines to symptoms, and strace's text to the events that the tracer gives.
+//! Bytes to lines, lines to symptoms and a timeline, and strace's text to the events that the tracer gives.
+//!
+//! `input` peels files down to text. A `scanner` reads one text in bounded memory: `clean` takes prefixes and colours
+//! off its lines, `matcher` finds the known wordings, and `tally` folds them. Meanwhile `kept` holds on to the parts
+//! that `timeline` needs at the end, to say how the job ended. `merge` joins the results for several texts.
 //!
 //! Internal to gpuwhy: this crate offers no public API.
 #![forbid(unsafe_code)]
@@ -8,14 +12,18 @@ mod clean;
 mod holes;
 mod input;
 mod json;
+mod kept;
 mod lines;
 mod literals;
 mod matcher;
+mod merge;
 mod order;
 mod origin;
 mod scanner;
 mod strace;
 mod tally;
+mod time;
+mod timeline;
 mod unpack;
 mod wrapping;
 
@@ -23,9 +31,10 @@ pub use clean::plain_text;
 pub use input::{Logs, Reading};
 pub use json::read_evidence;
 pub use lines::{LONGEST_LINE, LineBuffer};
+pub use merge::merge;
 pub use origin::Origin;
 pub use scanner::Scanner;
-pub use tally::merge;
+pub use timeline::Exit;
 
 /// A regular expression over bytes, which compiles faster than one over Unicode.
 fn pattern(text: &str) -> regex::bytes::Regex {

@@ -2,6 +2,8 @@
 
 /// A longer line is read in pieces of about this size.
 pub const LONGEST_LINE: usize = 64 << 10;
+/// How much of a line the evidence keeps.
+const KEPT_OF_A_LINE: usize = 600;
 
 pub struct LineBuffer {
     pending: Vec<u8>,
@@ -39,6 +41,20 @@ impl LineBuffer {
     pub fn pending(&self) -> &[u8] {
         &self.pending
     }
+}
+
+/// The part of a long line around `at`.
+pub fn excerpt(text: &str, at: usize) -> String {
+    if text.len() <= KEPT_OF_A_LINE {
+        return text.to_owned();
+    }
+    let start = text.floor_char_boundary(at.saturating_sub(KEPT_OF_A_LINE / 2));
+    let end = text.floor_char_boundary(start + KEPT_OF_A_LINE);
+    format!("{}{}{}", if start > 0 { "…" } else { "" }, &text[start..end], if end < text.len() { "…" } else { "" })
+}
+
+pub fn count_lines(bytes: &[u8]) -> u64 {
+    memchr::memchr_iter(b'\n', bytes).count() as u64
 }
 
 #[cfg(test)]

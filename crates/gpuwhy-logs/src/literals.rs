@@ -6,20 +6,39 @@
 
 use std::sync::{LazyLock, OnceLock};
 
-use gpuwhy_knowledge::WORDINGS;
+use gpuwhy_knowledge::{MARKS, WORDINGS};
 
 const SLOT_BITS: u32 = 18;
 
+/// What most errors contain, whether or not a wording knows them.
+const TROUBLE: [&str; 6] = ["error:", "Traceback (most", "undefined reference", "terminate called", ": *** ", "CMake Error"];
+
 /// Every occurrence of every wording's literal: its offset and the wording's index, in no particular order.
 pub fn find(text: &[u8]) -> Vec<(usize, usize)> {
-    static INDEX: LazyLock<Index> = LazyLock::new(|| Index::new(&[]));
+    static INDEX: LazyLock<Index> = LazyLock::new(|| Index::new(of_wordings(), &[]));
     INDEX.find(text)
 }
 
-/// The same for one block of a long log. The first block decides which pieces are rare, which changes only the speed.
-pub fn find_in_block(block: &[u8]) -> Vec<(usize, usize)> {
+/// The same for the marks.
+pub fn find_marks(text: &[u8]) -> Vec<(usize, usize)> {
+    static INDEX: LazyLock<Index> = LazyLock::new(|| Index::new(MARKS.iter().map(|mark| mark.literal), &[]));
+    INDEX.find(text)
+}
+
+/// The wordings' literals in one block of a long log, and whether it may hold an error of any kind.
+///
+/// The first block decides which pieces are rare, which changes only the speed.
+pub fn find_in_block(block: &[u8]) -> (Vec<(usize, usize)>, bool) {
     static INDEX: OnceLock<Index> = OnceLock::new();
-    INDEX.get_or_init(|| Index::new(block)).find(block)
+    let mut hits = INDEX.get_or_init(|| Index::new(of_wordings().chain(TROUBLE), block)).find(block);
+    let all = hits.len();
+    hits.retain(|(_, index)| *index < WORDINGS.len());
+    let has_trouble = hits.len() < all;
+    (hits, has_trouble)
+}
+
+fn of_wordings() -> impl Iterator<Item = &'static str> {
+    WORDINGS.iter().map(|wording| wording.literal)
 }
 
 struct Index {
@@ -39,8 +58,8 @@ struct Sieve<const PIECE: usize, const STRIDE: usize> {
 }
 
 impl Index {
-    fn new(sample: &[u8]) -> Index {
-        let literals: Vec<&[u8]> = WORDINGS.iter().map(|wording| wording.literal.as_bytes()).collect();
+    fn new(literals: impl Iterator<Item = &'static str>, sample: &[u8]) -> Index {
+        let literals: Vec<&[u8]> = literals.map(str::as_bytes).collect();
         let of_length = |lengths: std::ops::Range<usize>| {
             (0..).zip(&literals).filter(move |(_, literal)| lengths.contains(&literal.len()))
         };
@@ -123,7 +142,9 @@ impl<const PIECE: usize, const STRIDE: usize> Sieve<PIECE, STRIDE> {
             let is_there = |start: &usize| {
                 text.get(*start..start + literal.len()).is_some_and(|there| there.eq_ignore_ascii_case(literal))
             };
-            found.extend(start.filter(is_there).map(|start| (start, index as usize)));
+            if let Some(start) = start.filter(is_there) {
+                found.push((start, index as usize));
+            }
         }
     }
 
@@ -155,7 +176,7 @@ mod tests {
             let text = parts.into_iter().map(part).collect::<String>().into_bytes();
             let is_at = |at: usize, literal: &str| text[at..].get(..literal.len()).is_some_and(|there| there.eq_ignore_ascii_case(literal.as_bytes()));
             let all = (0..text.len()).flat_map(|at| (0..WORDINGS.len()).map(move |index| (at, index)));
-            let mut found = Index::new(&text[..text.len() / 2]).find(&text);
+            let mut found = Index::new(of_wordings(), &text[..text.len() / 2]).find(&text);
             found.sort_unstable();
             prop_assert_eq!(found, all.filter(|(at, index)| is_at(*at, WORDINGS[*index].literal)).collect::<Vec<_>>());
         }

@@ -6,31 +6,41 @@
 
 use std::collections::BTreeMap;
 
-use gpuwhy_model::{Output, Role};
+use gpuwhy_model::Output;
+use jiff::SignedDuration;
 
-use crate::tally::Merger;
+use crate::merge::{Claim, Merger};
+use crate::scanner::Scanned;
+use crate::time::Time;
 
 const MOST_HELD: usize = 1024;
+/// The clocks of two nodes differ by less, as does the moment at which ranks report one fault.
+const SIMULTANEOUS: SignedDuration = SignedDuration::from_secs(1);
 
-/// Lower comes first: whether it has no timed error, that time, and its place among the logs given.
-type Position = (bool, String, usize);
+/// The time of a log's error, from that of the first log that had one. One without a time comes last.
+type Moment = Result<SignedDuration, ()>;
 
 #[derive(Default)]
 pub struct Order {
-    first: BTreeMap<Position, Output>,
-    rest: Option<Merger>,
+    /// Equal moments keep the order in which the logs were given.
+    first: BTreeMap<(Moment, usize), Output>,
+    rest: Option<(Moment, Merger)>,
+    origin: Option<Time>,
     count: usize,
 }
 
 impl Order {
-    pub fn add(&mut self, output: Output) {
-        let time = error_time(&output);
-        self.first.insert((time.is_none(), time.unwrap_or_default(), self.count), output);
+    pub fn add(&mut self, Scanned { output, time }: Scanned) {
+        let time = time.filter(|_| output.timeline.as_ref().is_some_and(|timeline| Claim::of(timeline) >= Claim::Error));
+        let moment = time.map(|time| time.since(*self.origin.get_or_insert(time))).ok_or(());
+        self.first.insert((moment, self.count), output);
         self.count += 1;
         if self.first.len() > MOST_HELD
-            && let Some((_, last)) = self.first.pop_last()
+            && let Some(((moment, _), last)) = self.first.pop_last()
         {
-            self.rest.get_or_insert_default().add(with_file_as_speaker(last));
+            let (earliest, rest) = self.rest.get_or_insert_with(|| (moment, Merger::default()));
+            *earliest = moment.min(*earliest);
+            rest.add(with_file_as_speaker(last), false);
         }
     }
 
@@ -39,24 +49,17 @@ impl Order {
     }
 
     pub fn finish(self) -> Output {
+        let earliest = self.first.keys().next().and_then(|(moment, _)| moment.ok());
+        let is_later = |moment: Moment| moment.ok().zip(earliest).is_some_and(|(it, first)| it - first > SIMULTANEOUS);
         let mut merger = Merger::default();
-        for output in self.first.into_values() {
-            merger.add(if self.count > 1 { with_file_as_speaker(output) } else { output });
+        for ((moment, _), output) in self.first {
+            merger.add(if self.count > 1 { with_file_as_speaker(output) } else { output }, is_later(moment));
         }
-        if let Some(rest) = self.rest {
-            merger.add(rest.finish());
+        if let Some((moment, rest)) = self.rest {
+            merger.add(rest.finish(), is_later(moment));
         }
         merger.finish()
     }
-}
-
-fn error_time(output: &Output) -> Option<String> {
-    output
-        .symptoms
-        .iter()
-        .find(|symptom| matches!(symptom.role, Role::Error | Role::Bug) && !symptom.soft)?
-        .time
-        .clone()
 }
 
 fn with_file_as_speaker(mut output: Output) -> Output {

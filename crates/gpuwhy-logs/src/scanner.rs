@@ -1,22 +1,26 @@
-//! Reads output of any length into its symptoms and last lines.
-
-use std::collections::VecDeque;
+//! Reads output of any length into its symptoms, its last lines and its timeline.
+//!
+//! Output is taken in blocks. Most are only skimmed for the wordings' literals, which is as fast as grep. The last block
+//! and the first few with a new kind of error are read closely, line by line. The timeline is built once, at the end,
+//! from the few parts that were `kept`.
 
 use gpuwhy_knowledge::{WORDINGS, may_fit};
 use gpuwhy_model::{Line, Output, Role, Symptom};
 
-use crate::clean::{Cleaned, clean, is_soft, is_tidy, time_in, without_colours};
-use crate::lines::LineBuffer;
+use crate::clean::{Cleaned, clean, is_soft, is_tidy, without_colours};
+use crate::kept::Kept;
+use crate::lines::{LineBuffer, count_lines, excerpt};
 use crate::literals;
 use crate::matcher::{Match, matches};
 use crate::strace::{self, Trace};
-use crate::tally::{TAIL_LINES, Tally};
+use crate::tally::Tally;
+use crate::time::Time;
+use crate::timeline::{self, Exit, Rows};
 use crate::wrapping::{Numbered, matches_across, uncut};
 
 /// Output shorter than this is not looked at until `finish`, which a command that succeeds never needs.
 const BLOCK: usize = 256 << 10;
-/// How much of a line the evidence keeps.
-const KEPT_OF_A_LINE: usize = 600;
+const TAIL_LINES: usize = 40;
 /// A fact that a log states more often than this matters only beside an error.
 const ROUTINE: u64 = 100;
 /// Reading a block closely takes twenty times as long as skimming it.
@@ -25,6 +29,12 @@ const MOST_READ_CLOSELY: usize = 32;
 pub struct Scanner {
     buffer: LineBuffer,
     reader: Reader,
+}
+
+pub struct Scanned {
+    pub output: Output,
+    /// Of the error that ended it.
+    pub time: Option<Time>,
 }
 
 struct Reader {
@@ -36,9 +46,7 @@ struct Reader {
     hits: Vec<u64>,
     /// Blocks that had an error's literal for the first time.
     blocks_with_news: usize,
-    tail: VecDeque<(u64, String)>,
-    /// The last lines of the block that was skimmed last, still raw, and the first one's number.
-    skimmed_end: (u64, Vec<u8>),
+    kept: Kept,
     /// Only for logs. The output of a live run has the real trace beside it.
     trace: Option<Trace>,
 }
@@ -51,8 +59,7 @@ impl Scanner {
             tally: Tally::default(),
             blocks_with_news: 0,
             hits: Vec::new(),
-            tail: VecDeque::new(),
-            skimmed_end: (0, Vec::new()),
+            kept: Kept::default(),
             trace: None,
         };
         Scanner { buffer: LineBuffer::new(BLOCK), reader }
@@ -70,21 +77,39 @@ impl Scanner {
         self.buffer.feed(bytes, |block| self.reader.skim(block));
     }
 
-    pub fn finish(self) -> Output {
-        self.finish_with_trace().0
+    /// Notes that the job's other stream was written to so many times since the last call to `feed`.
+    pub fn note_work_elsewhere(&mut self, steps: u64) {
+        self.reader.kept.note_work_elsewhere(self.reader.line + count_lines(self.buffer.pending()), steps);
     }
 
-    pub(crate) fn finish_with_trace(self) -> (Output, Option<Trace>) {
+    pub fn finish(self) -> Output {
+        self.finish_after(Exit::Unknown)
+    }
+
+    pub fn finish_after(self, exit: Exit) -> Output {
+        self.finish_with_trace(exit).0.output
+    }
+
+    pub(crate) fn finish_with_trace(self, exit: Exit) -> (Scanned, Option<Trace>) {
         let Scanner { buffer, mut reader } = self;
-        reader.read_closely(buffer.pending());
+        let mut rows = Rows::default();
+        for part in reader.kept.parts() {
+            let lines = cleaned(part.first_line, &part.raw);
+            rows.add_work(part.calm_lines_before);
+            rows.add(&matches_across(&lines), lines);
+        }
+        let (found, lines) = reader.read_closely(buffer.pending());
+        rows.add(&found, lines);
         for (number, line) in reader.trace.as_mut().map(Trace::last_failures).unwrap_or_default() {
             reader.read_line(number, &line);
         }
-        let line =
-            |(number, text): (u64, String)| Line { source: reader.source.clone(), number, text: excerpt(&text, 0) };
+        let tail = rows.last_lines(TAIL_LINES, &reader.source);
+        reader.kept.work_elsewhere().for_each(|(number, steps)| rows.add_steps_before(number, steps));
+
         let mut symptoms = reader.tally.finish();
         symptoms.sort_by_key(|symptom| symptom.line.number);
-        (Output { tail: reader.tail.into_iter().map(line).collect(), symptoms, timeline: None }, reader.trace)
+        let (timeline, time) = timeline::build(&reader.source, rows, exit, &mut symptoms);
+        (Scanned { output: Output { tail, symptoms, timeline: Some(timeline) }, time }, reader.trace)
     }
 }
 
@@ -92,7 +117,7 @@ impl Reader {
     /// Cleans only the lines that contain a literal, unless the block seems to hold what the log was sent for.
     fn skim(&mut self, raw: &[u8]) {
         let block = &*without_colours(raw);
-        let mut hits = literals::find_in_block(block);
+        let (mut hits, has_trouble) = literals::find_in_block(block);
         let mut is_news = false;
         self.hits.resize(WORDINGS.len(), 0);
         hits.retain(|(_, index)| {
@@ -102,10 +127,19 @@ impl Reader {
             role != Role::Fact || self.hits[*index] <= ROUTINE
         });
         self.blocks_with_news += usize::from(is_news);
-        if (is_news && self.blocks_with_news <= MOST_READ_CLOSELY) || (self.trace.is_some() && strace::fills(raw)) {
-            return self.read_closely(raw);
+        let is_trace = self.trace.is_some() && strace::fills(raw);
+        let first_line = self.line;
+        if is_trace || (is_news && self.blocks_with_news <= MOST_READ_CLOSELY) {
+            self.read_closely(raw);
+        } else {
+            self.read_hits(block, hits);
         }
+        if !is_trace {
+            self.kept.add(first_line..self.line, block, has_trouble);
+        }
+    }
 
+    fn read_hits(&mut self, block: &[u8], mut hits: Vec<(usize, usize)>) {
         hits.sort();
         let (mut counted, mut read_to) = (0, 0);
         for (at, index) in hits {
@@ -123,70 +157,44 @@ impl Reader {
             }
         }
         self.line += count_lines(&block[counted..]);
-        let start = memchr::memrchr_iter(b'\n', block).nth(TAIL_LINES).map_or(0, |at| at + 1);
-        self.skimmed_end = (self.line - count_lines(&block[start..]), block[start..].to_vec());
     }
 
-    /// Also rejoins wrapped lines, and reads strace's.
-    fn read_closely(&mut self, block: &[u8]) {
-        let (first, skimmed) = std::mem::take(&mut self.skimmed_end);
-        cleaned(first, &skimmed).into_iter().for_each(|(number, line)| self.remember(number, line.text));
-
+    /// Also rejoins wrapped lines, and reads strace's. Returns the matches, and the lines that the program printed.
+    fn read_closely(&mut self, block: &[u8]) -> (Vec<(u64, Cleaned, Match)>, Vec<Numbered<Cleaned>>) {
         let lines = cleaned(self.line, block);
         let lines = match &mut self.trace {
             Some(trace) => trace.take_from(lines),
             None => lines,
         };
         self.line += count_lines(block);
-        matches_across(&lines).into_iter().for_each(|(number, line, found)| self.record(number, &line, found));
-        lines.into_iter().for_each(|(number, line)| self.remember(number, line.text));
+        let found = matches_across(&lines);
+        found.iter().for_each(|(number, line, found)| self.record(*number, line, found));
+        (found, lines)
     }
 
     fn read_line(&mut self, number: u64, line: &Cleaned) {
-        matches(&line.text).into_iter().for_each(|found| self.record(number, line, found));
+        matches(&line.text).iter().for_each(|found| self.record(number, line, found));
     }
 
-    fn record(&mut self, number: u64, line: &Cleaned, mut found: Match) {
-        found.fields.values_mut().for_each(|value| *value = excerpt(value, 0));
+    fn record(&mut self, number: u64, line: &Cleaned, found: &Match) {
         self.tally.add(Symptom {
             latest: None,
             place: Default::default(),
             kind: found.kind.id.to_owned(),
             role: found.kind.role,
-            fields: found.fields,
+            fields: found.fields.iter().map(|(name, value)| (name.clone(), excerpt(value, 0))).collect(),
             line: Line { source: self.source.clone(), number, text: excerpt(&line.text, found.at) },
             count: 1,
             soft: is_soft(&line.text),
-            time: line.time.clone().or_else(|| time_in(&line.text)).filter(|_| found.kind.role != Role::Fact),
-            speakers: line.speaker.iter().cloned().collect(),
+            time: if found.kind.role == Role::Fact { None } else { line.time().map(Time::digits) },
+            speakers: if line.speaker.is_known() { vec![line.speaker.to_string()] } else { Vec::new() },
         });
-    }
-
-    fn remember(&mut self, number: u64, text: String) {
-        if self.tail.len() == TAIL_LINES {
-            self.tail.pop_front();
-        }
-        self.tail.push_back((number, text));
     }
 }
 
 fn cleaned(first: u64, block: &[u8]) -> Vec<Numbered<Cleaned>> {
     let lines = uncut((first..).zip(block.split(|&byte| byte == b'\n')).collect());
     lines.into_iter().flat_map(|(number, raw)| clean(&raw).into_iter().map(move |line| (number, line))).collect()
-}
-
-/// The part of a long line around `at`.
-fn excerpt(text: &str, at: usize) -> String {
-    if text.len() <= KEPT_OF_A_LINE {
-        return text.to_owned();
-    }
-    let start = text.floor_char_boundary(at.saturating_sub(KEPT_OF_A_LINE / 2));
-    let end = text.floor_char_boundary(start + KEPT_OF_A_LINE);
-    format!("{}{}{}", if start > 0 { "…" } else { "" }, &text[start..end], if end < text.len() { "…" } else { "" })
-}
-
-fn count_lines(bytes: &[u8]) -> u64 {
-    memchr::memchr_iter(b'\n', bytes).count() as u64
 }
 
 #[cfg(test)]

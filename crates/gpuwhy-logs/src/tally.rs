@@ -2,13 +2,11 @@
 
 use std::collections::BTreeMap;
 
-use gpuwhy_model::{Line, Output, Symptom, push_keeping_ends};
+use gpuwhy_model::{Symptom, push_keeping_ends};
 
 /// Distinct symptoms kept of each kind.
 const MOST_OF_A_KIND: usize = 48;
 const MOST_SPEAKERS: usize = 4096;
-const MOST_TAILS: usize = 64;
-pub const TAIL_LINES: usize = 40;
 
 #[derive(Default)]
 pub struct Tally {
@@ -27,6 +25,12 @@ impl Tally {
             return;
         };
         old.count += symptom.count;
+        // Within one text nothing has a place yet, and the later line is kept. Between texts, the closer to the ending.
+        let (line, known) = (symptom.latest.unwrap_or(symptom.line), old.quoted());
+        let is_later = line.source == known.source && line.number > known.number;
+        if symptom.place < old.place || (symptom.place == old.place && is_later) {
+            (old.place, old.latest) = (symptom.place, Some(line));
+        }
         for speaker in symptom.speakers {
             if old.speakers.len() < MOST_SPEAKERS && !old.speakers.contains(&speaker) {
                 old.speakers.push(speaker);
@@ -34,33 +38,13 @@ impl Tally {
         }
     }
 
+    pub fn symptoms_mut(&mut self) -> impl Iterator<Item = &mut Symptom> {
+        self.symptoms.values_mut().flatten().map(|(_, symptom)| symptom)
+    }
+
     pub fn finish(self) -> Vec<Symptom> {
         let mut symptoms: Vec<(u64, Symptom)> = self.symptoms.into_values().flatten().collect();
         symptoms.sort_by_key(|(order, _)| *order);
         symptoms.into_iter().map(|(_, symptom)| symptom).collect()
-    }
-}
-
-/// Several outputs as one, in the order given.
-pub fn merge(outputs: impl IntoIterator<Item = Output>) -> Output {
-    let mut merger = Merger::default();
-    outputs.into_iter().for_each(|output| merger.add(output));
-    merger.finish()
-}
-
-#[derive(Default)]
-pub struct Merger {
-    tally: Tally,
-    tails: Vec<Vec<Line>>,
-}
-
-impl Merger {
-    pub fn add(&mut self, output: Output) {
-        output.symptoms.into_iter().for_each(|symptom| self.tally.add(symptom));
-        push_keeping_ends(&mut self.tails, output.tail, MOST_TAILS);
-    }
-
-    pub fn finish(self) -> Output {
-        Output { symptoms: self.tally.finish(), tail: self.tails.concat(), timeline: None }
     }
 }

@@ -5,7 +5,7 @@ use std::sync::LazyLock;
 
 use regex::bytes::{Captures, Regex};
 
-use crate::{Environment, Evidence, Text};
+use crate::{Environment, Evidence, Text, Timeline};
 
 const MASK: &str = "<masked>";
 
@@ -47,8 +47,13 @@ impl Masker {
         }
 
         let output = &mut evidence.output;
-        let in_symptoms = output.symptoms.iter_mut().flat_map(|s| s.fields.values_mut().chain([&mut s.line.text]));
-        for text in output.tail.iter_mut().map(|line| &mut line.text).chain(in_symptoms) {
+        let mut texts = Vec::from_iter(output.tail.iter_mut().map(|line| &mut line.text));
+        texts.extend(output.timeline.iter_mut().flat_map(Timeline::texts_mut));
+        for symptom in &mut output.symptoms {
+            texts.extend(symptom.fields.values_mut());
+            texts.extend(symptom.latest.iter_mut().chain([&mut symptom.line]).map(|line| &mut line.text));
+        }
+        for text in texts {
             *text = String::from_utf8_lossy(&masker.bytes(text.as_bytes())).into_owned();
         }
     }

@@ -20,6 +20,8 @@ pub struct Timeline {
     pub outcome_line: Option<Line>,
     /// The error that ended the last attempt. It is a wrapper only where the output holds nothing further in.
     pub ending: Option<Event>,
+    /// Errors just before the ending that a reader should see with it, such as a failed `module load`.
+    pub context: Vec<Line>,
     /// The errors that only report the ending, innermost first.
     pub wrappers: Vec<Event>,
     /// How many runs the output holds; 0 where it is empty.
@@ -28,6 +30,31 @@ pub struct Timeline {
     pub earlier: Vec<Attempt>,
     /// Whether the last attempt shows a job at work. An excerpt of a few messages does not.
     pub has_progress: bool,
+}
+
+impl Timeline {
+    pub const MOST_QUOTED: usize = 6;
+
+    /// The ending behind its context, in at most six lines.
+    pub fn quoted(&self) -> Vec<&Line> {
+        let Some(ending) = &self.ending else { return Vec::new() };
+        let room = Timeline::MOST_QUOTED.saturating_sub(ending.lines.len());
+        self.context.iter().take(room).chain(&ending.lines).collect()
+    }
+
+    /// All the text that it holds of the output.
+    pub fn texts_mut(&mut self) -> Vec<&mut String> {
+        let earlier = self.earlier.iter_mut().map(|attempt| &mut attempt.line);
+        let lines = self.outcome_line.iter_mut().chain(&mut self.context).chain(earlier);
+        let mut texts = Vec::from_iter(lines.map(|line| &mut line.text));
+        for event in self.ending.iter_mut().chain(&mut self.wrappers) {
+            texts.extend(event.lines.iter_mut().map(|line| &mut line.text));
+            for Exception { message, frames, .. } in &mut event.chain {
+                texts.extend(frames.iter_mut().map(|frame| &mut frame.file).chain([message]));
+            }
+        }
+        texts
+    }
 }
 
 /// A run that a later one follows in the same file.
@@ -50,8 +77,29 @@ pub struct Event {
     pub speaker: Speaker,
     /// For a traceback or an abort: what was raised, first raised first.
     pub chain: Vec<Exception>,
-    /// Whether it only reports that something else failed.
-    pub is_wrapper: bool,
+    pub weight: Weight,
+}
+
+/// How surely an event is what ended a process. The weakest comes first.
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, PartialOrd, Ord, Serialize, Deserialize)]
+#[cfg_attr(test, derive(schemars::JsonSchema))]
+#[serde(rename_all = "kebab-case")]
+pub enum Weight {
+    /// It only reports that something else failed.
+    Wrapper,
+    /// An error that jobs seldom end of, such as a failed `rm`, or no error at all.
+    Aside,
+    /// Its words could be those of an error: "cannot", "not found".
+    Hint,
+    /// A process lost a peer, which had probably failed first.
+    Echo,
+    /// It calls itself an error.
+    #[default]
+    Error,
+    /// A traceback that the program may have printed and gone on from.
+    Exception,
+    /// No process outlives it.
+    Fatal,
 }
 
 impl Event {
@@ -116,6 +164,12 @@ pub struct Speaker {
     pub rank: Option<u32>,
     pub host: Option<String>,
     pub pid: Option<u32>,
+}
+
+impl Speaker {
+    pub fn is_known(&self) -> bool {
+        *self != Speaker::default()
+    }
 }
 
 impl fmt::Display for Speaker {

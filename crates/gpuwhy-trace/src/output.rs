@@ -21,6 +21,11 @@ use crate::sys::process;
 /// Takes the output as it comes. It should be quick, since a full pipe holds the command up.
 pub trait Sink: Send + 'static {
     fn feed(&mut self, bytes: &[u8]);
+
+    /// Takes output that went to a file, after the command has ended.
+    fn read_back(&mut self, bytes: &[u8]) {
+        self.feed(bytes);
+    }
 }
 
 /// stdout or stderr, or both where they are the same thing, which keeps their lines in order.
@@ -189,7 +194,7 @@ impl<S: Sink> Captured<S> {
             let start = file.seek(io::SeekFrom::Start(if start <= length { start } else { 0 }))?;
             let (mut file, mut buffer) = (file.take(length - start), vec![0; 1 << 16]);
             while let count @ 1.. = file.read(&mut buffer)? {
-                sink.feed(&buffer[..count]);
+                sink.read_back(&buffer[..count]);
             }
         }
         Ok(sink)

@@ -10,10 +10,10 @@ use std::panic::{AssertUnwindSafe, catch_unwind};
 
 use anyhow::{Context, Result};
 use gpuwhy_host::{ProcWitness, describe_machine, find_program};
-use gpuwhy_logs::Scanner;
+use gpuwhy_logs::{Exit, Scanner};
 use gpuwhy_model::{Errno, Evidence, Failure, Level, Masker, Output, Process, Run, Text, Unchecked, View};
 use gpuwhy_trace::{Captured, Inherited, Job, Observed, Tracer};
-use listener::Listener;
+use listener::{Listener, Writes};
 pub use listener::matches;
 pub use watcher::{Duties, Watcher};
 
@@ -46,7 +46,8 @@ pub fn observe(
     let program = find_program(&command[0]);
     let (level, lowered) = level::choose(watching.observe, &command, program.as_ref());
     let job = Job { command, program, level, timeout: watching.timeout, keeps_stdio };
-    let listener = |name: &str| Listener::new(name, watching.fails_if.clone(), watcher.as_ref().map(Watcher::tap));
+    let writes = Writes::default();
+    let listener = |name: &str| Listener::new(name, writes.clone(), watching.fails_if.clone(), watcher.as_ref().map(Watcher::tap));
     let tell = |event| watcher.iter().for_each(|watcher| watcher.tell(&event));
     let observed = gpuwhy_trace::observe(&job, inherited, ProcWitness::default(), listener, &tell)
         .context("cannot start the command")?;
@@ -118,17 +119,20 @@ impl Observation {
         if let Some(seen) = last_seen {
             (evidence.inspection, evidence.dead_mounts) = (seen.inspection, seen.dead_mounts);
         }
+        let exit = Exit::of(&run);
         evidence.run = Some(run);
         if failed {
             let mut scanned = Vec::new();
             for listener in outputs.read() {
                 match listener {
-                    Ok(listener) => scanned.push(listener.finish()),
+                    Ok(listener) => scanned.push(listener.finish(exit)),
                     Err(error) => evidence
                         .unchecked
                         .push(Unchecked { what: "the command's output".into(), why: error.to_string() }),
                 }
             }
+            // Of two endings that say as much, that on stderr is the error.
+            scanned.sort_by_key(|output| output.tail.first().is_some_and(|line| line.source == "stdout"));
             scanned.extend(evidence.run.iter().flat_map(side_logs));
             evidence.output = gpuwhy_logs::merge(scanned);
         }
@@ -154,7 +158,7 @@ fn side_logs(run: &Run) -> Vec<Output> {
     let scan = |file: &Text| {
         let mut scanner = Scanner::new(file.name());
         scanner.feed(&gpuwhy_host::end_of_log(file)?);
-        Some(scanner.finish())
+        Some(scanner.finish_after(Exit::Failed))
     };
     files.into_iter().take(4).filter_map(scan).collect()
 }

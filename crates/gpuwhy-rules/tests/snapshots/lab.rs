@@ -8,7 +8,6 @@ use std::io::{BufReader, Read};
 use std::path::{Path, PathBuf};
 use std::sync::LazyLock;
 
-use gpuwhy_model::Evidence;
 use libtest_mimic::{Failed, Trial};
 use regex::Regex;
 use serde_json::Value;
@@ -72,7 +71,7 @@ fn read(scenario: &Scenario) -> Result<Steps, Failed> {
 }
 
 fn diagnose(evidence: &Value) -> Value {
-    let evidence = Evidence::from_json(evidence.to_string().as_bytes()).unwrap();
+    let evidence = gpuwhy_logs::read_evidence(evidence.to_string().as_bytes()).unwrap();
     serde_json::to_value(gpuwhy_rules::diagnose(&evidence).report).unwrap()
 }
 
