@@ -14,6 +14,8 @@ use crate::time::Time;
 #[derive(Clone, Debug, Default, PartialEq)]
 pub struct Cleaned {
     pub text: String,
+    /// The text with the quotation marks that the program used, if those are not the plain ones.
+    pub printed: Option<String>,
     /// The spaces that were before the text.
     pub indent: usize,
     pub speaker: Speaker,
@@ -90,8 +92,6 @@ fn clean_one(text: &str) -> Cleaned {
     let text: String = text
         .chars()
         .filter_map(|c| match c {
-            '‘' | '’' | '`' | '´' | '«' | '»' => Some('\''),
-            '“' | '”' | '„' => Some('"'),
             '\u{a0}' | '\u{202f}' | '\t' => Some(' '),
             '\u{feff}' | '\u{200b}' => None,
             _ => Some(c).filter(|c| !c.is_control()),
@@ -99,9 +99,16 @@ fn clean_one(text: &str) -> Cleaned {
         .collect();
     let (speaker, rest) = strip_prefixes(&text);
     let prefix = &text[..text.len() - rest.len()];
+    let plain_quote = |c| match c {
+        '‘' | '’' | '`' | '´' | '«' | '»' => '\'',
+        '“' | '”' | '„' => '"',
+        _ => c,
+    };
+    let plain: String = rest.trim().chars().map(plain_quote).collect();
     Cleaned {
+        printed: (plain != rest.trim()).then(|| rest.trim().to_owned()),
         time: if prefix.contains(':') { Time::find(prefix) } else { None },
-        text: rest.trim().to_owned(),
+        text: plain,
         indent: rest.len() - rest.trim_start().len(),
         speaker: if speaker.is_known() { speaker } else { speaker_within(rest).unwrap_or_default() },
     }

@@ -62,7 +62,12 @@ fn reopenings(log: &Log) -> Vec<usize> {
 }
 
 fn is_an_ending(entry: &Entry) -> bool {
-    matches!(entry.weight(), Some(Weight::Fatal | Weight::Wrapper)) || matches!(entry.says, Some(Says::Finished | Says::Done))
+    match entry.says {
+        Some(Says::Finished | Says::Done) => true,
+        // Each rank may say so in turn.
+        Some(Says::Wrapper) => false,
+        _ => matches!(entry.weight(), Some(Weight::Fatal | Weight::Wrapper)),
+    }
 }
 
 /// A slow rank, or output that was held in a buffer, can repeat the opening after another's error. That is no new run.

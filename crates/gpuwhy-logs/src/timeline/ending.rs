@@ -9,7 +9,7 @@
 //!    ranks and compilers do, and otherwise the last.
 
 use gpuwhy_knowledge::Says;
-use gpuwhy_model::{Event, Form, JobOutcome, Line, Weight};
+use gpuwhy_model::{Event, Form, JobOutcome, Line, Timeline, Weight};
 
 use super::Exit;
 use super::entry::{Entry, Log};
@@ -26,6 +26,7 @@ const RIGHT_AFTER: u64 = STEP - 1;
 /// The statistics that programs and schedulers print after a mark of success.
 const FOOTER: u64 = 60 * STEP;
 const LAST_WORDS: usize = 4;
+const MOST_CONTEXT: usize = 3;
 
 #[derive(Default)]
 pub struct Ending<'a> {
@@ -58,7 +59,7 @@ impl<'a> Ending<'a> {
         let chosen = choose(&gathered);
         let error = match chosen {
             Some(entry) if has_more_to_say(entry) => last_words(log, entries, entry.rows.start).or(Some(error(entry))),
-            Some(entry) => Some(error(entry)),
+            Some(entry) => Some(up_to_its_wrapper(log, &gathered, error(entry))),
             None if exit == Exit::Failed => last_words(log, entries, log.rows.len()),
             None => None,
         };
@@ -82,6 +83,18 @@ fn error(entry: &Entry) -> Error<'_> {
     Error { entry, event: entry.failure.clone().unwrap_or_default() }
 }
 
+/// The few plain lines between a complaint and "aborting" are the rest of the complaint.
+fn up_to_its_wrapper<'a>(log: &Log, gathered: &[&Entry], mut error: Error<'a>) -> Error<'a> {
+    let end = error.entry.rows.end;
+    let room = Timeline::MOST_QUOTED.saturating_sub(error.event.lines.len());
+    let next = gathered.iter().find(|entry| entry.rows.start >= end).filter(|next| next.rows.start - end <= room);
+    if let Some(next) = next.filter(|next| error.event.form == Form::Line && next.says == Some(Says::Wrapper)) {
+        let rest = (end..next.rows.start).filter(|row| log.rows[*row].tone == Tone::Plain);
+        error.event.lines.extend(rest.map(|row| log.line(row)));
+    }
+    error
+}
+
 fn form(entry: &Entry) -> Option<Form> {
     entry.failure.as_ref().map(|event| event.form)
 }
@@ -97,7 +110,8 @@ fn is_a_stop(entry: &Entry) -> bool {
 
 /// A program that exits with a failure has usually said why, if not in words that read as an error.
 fn has_more_to_say(entry: &Entry) -> bool {
-    entry.weight() == Some(Weight::Wrapper) && !matches!(entry.says, Some(Says::StepCancelled | Says::Terminated))
+    let is_stopped = matches!(entry.says, Some(Says::StepCancelled | Says::Terminated));
+    entry.weight() == Some(Weight::Wrapper) && form(entry) != Some(Form::Python) && !is_stopped
 }
 
 /// Earliest first.
@@ -111,8 +125,8 @@ fn gather<'a>(log: &Log, entries: &'a [Entry], end: u64, exit: Exit) -> Vec<&'a 
         let Some(weight) = entry.weight() else {
             match entry.says {
                 Some(Says::Finished) => break,
-                // A script says "Done" whatever its commands did, but a program that does has got over its errors.
-                Some(Says::Done) => is_done |= !is_witnessed,
+                // A script says "Done" whatever its commands did. Only after work is it likely to be true.
+                Some(Says::Done) => is_done |= !is_witnessed && !is_excerpt,
                 _ => {}
             }
             continue;
@@ -138,7 +152,7 @@ fn gather<'a>(log: &Log, entries: &'a [Entry], end: u64, exit: Exit) -> Vec<&'a 
         }
         is_build |= entry.says == Some(Says::BuildStopped);
         is_explained |= weight >= Weight::Exception || weight == Weight::Error && !is_build;
-        until = entry.clock.start;
+        (until, is_done) = (entry.clock.start, false);
         gathered.push(entry);
     }
     gathered.reverse();
@@ -146,6 +160,14 @@ fn gather<'a>(log: &Log, entries: &'a [Entry], end: u64, exit: Exit) -> Vec<&'a 
 }
 
 fn choose<'a>(gathered: &[&'a Entry]) -> Option<&'a Entry> {
+    // In a notebook or at a prompt, the next command follows Ctrl-C.
+    let is_passed = |stop: &Entry| {
+        let is_next = |next: &&Entry| !is_a_report(next) && next.weight() == Some(Weight::Fatal) && stop.work_until(next.clock.start) > 0;
+        stop.says == Some(Says::Interrupted) && gathered.iter().any(is_next)
+    };
+    if let Some(passed) = gathered.iter().rposition(|entry| is_passed(entry)) {
+        return choose(&gathered[passed + 1..]);
+    }
     // A stop from outside is the ending, unless the job had already failed and only hung on.
     if let Some(stop) = gathered.iter().filter(|entry| is_a_stop(entry)).min_by_key(|entry| entry.says) {
         let first_notice = gathered.iter().position(|entry| is_a_stop(entry) || entry.says == Some(Says::StepCancelled))?;
@@ -205,7 +227,9 @@ pub fn went_on_to(earlier: &Entry, later: &Entry) -> bool {
 
 /// The lines just before row `before`, if they could be a message.
 fn last_words<'a>(log: &Log, entries: &'a [Entry], before: usize) -> Option<Error<'a>> {
-    let is_skipped = |row: &Row| row.tone == Tone::Filler || matches!(row.says, Some(Says::Noise | Says::Closing));
+    let is_skipped = |row: &Row| {
+        row.tone == Tone::Filler && !row.text().starts_with('+') || matches!(row.says, Some(Says::Noise | Says::Closing))
+    };
     let earlier = entries.iter().rev().filter(|entry| entry.rows.end <= before && entry.rows.len() == 1);
     let mut words: Vec<&Entry> = Vec::new();
     for entry in earlier.skip_while(|entry| is_skipped(log.first_row(entry))).take(LAST_WORDS) {
@@ -227,16 +251,18 @@ fn context(log: &Log, gathered: &[&Entry], error: &Error) -> Vec<Line> {
     let says_little = error.event.weight <= Weight::Error || error.event.form == Form::Signal;
     let is_telling = |entry: &&&Entry| {
         let is_near = entry.work_until(error.entry.clock.start) <= RIGHT_AFTER;
-        let is_error = entry.weight() >= Some(Weight::Error) && !is_a_report(entry);
+        let least = if error.event.form == Form::Signal { Weight::Hint } else { Weight::Error };
+        let is_error = entry.weight() >= Some(least) && !is_a_report(entry);
         let is_known = log.first_row(entry).is_known_error() && form(entry) != Some(Form::Python);
         entry.says == Some(Says::Setup) || is_error && is_near && (says_little || is_known)
     };
+    let earlier = gathered.iter().take_while(|entry| entry.rows.start < error.entry.rows.start).filter(is_telling);
     let mut lines: Vec<Line> = Vec::new();
-    for entry in gathered.iter().take_while(|entry| entry.rows.start < error.entry.rows.start).filter(is_telling) {
-        let line = entry.failure.as_ref().and_then(|it| if it.form == Form::Line { it.lines.first() } else { it.lines.last() });
-        let is_new = |line: &&Line| lines.iter().chain(&error.event.lines).all(|known| known.text != line.text);
-        if let Some(line) = line.filter(is_new).filter(|_| lines.len() < 2) {
-            lines.push(line.clone());
+    for event in earlier.filter_map(|entry| entry.failure.as_ref()) {
+        for line in event.lines.iter().take(2) {
+            if lines.len() < MOST_CONTEXT && lines.iter().chain(&error.event.lines).all(|known| known.text != line.text) {
+                lines.push(line.clone());
+            }
         }
     }
     lines

@@ -79,7 +79,7 @@ impl<'a> Log<'a> {
     }
 
     pub fn line(&self, row: usize) -> Line {
-        self.rows[row].to_line(self.source)
+        self.rows[row].as_printed(self.source)
     }
 
     pub fn first_row(&self, entry: &Entry) -> &Row {
@@ -95,7 +95,7 @@ impl<'a> Log<'a> {
 
     pub fn has_progress(&self, entries: &[Entry]) -> bool {
         let others = || entries.iter().filter(|entry| entry.failure.is_none()).map(|entry| self.first_row(entry));
-        others().filter(|row| row.is_step).count() >= AT_WORK || others().count() >= 10 * AT_WORK
+        others().filter(|row| row.is_step).count() >= AT_WORK || others().filter(|row| row.tone != Tone::Filler).count() >= 10 * AT_WORK
     }
 }
 
@@ -165,7 +165,7 @@ pub fn weigh_mark(says: Says) -> Option<(Form, Weight)> {
 fn event(source: &str, block: Block) -> Option<Event> {
     let Block { form, weight, quoted, chain, .. } = block;
     let speaker = quoted.first()?.line.speaker.clone();
-    let lines = quoted.iter().take(Timeline::MOST_QUOTED).map(|row| row.to_line(source)).collect();
+    let lines = quoted.iter().take(Timeline::MOST_QUOTED).map(|row| row.as_printed(source)).collect();
     Some(Event { form, lines, speaker, chain, weight })
 }
 

@@ -47,6 +47,12 @@ impl Row {
         Line { source: source.to_owned(), number: self.number, text: excerpt(self.text(), 0) }
     }
 
+    /// For a report, so that a reader can search the log for it.
+    pub fn as_printed(&self, source: &str) -> Line {
+        let text = self.line.printed.as_deref().unwrap_or(self.text());
+        Line { source: source.to_owned(), number: self.number, text: excerpt(text, 0) }
+    }
+
     /// Whether it is a known error, and the program did not call it a warning.
     pub fn is_known_error(&self) -> bool {
         self.tone != Tone::Warning && self.roles.iter().any(|role| matches!(role, Role::Error | Role::Bug))

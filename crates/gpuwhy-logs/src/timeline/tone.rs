@@ -24,9 +24,9 @@ pub enum Tone {
 pub fn tone(text: &str) -> Tone {
     static FILLER: LazyLock<Regex> = LazyLock::new(|| {
         let frames = [
-            r"(?:^|\] ?)(?:frame )?#\d+[: ]|\[ ?\d+\] +\S*[/(]|0x[0-9a-f]{6,}\]?(?: in |\)?$|\) in )|\+0x[0-9a-f]+\)",
+            r"(?:^|\] ?)(?:frame )?#\d\d?[: ]|\[ ?\d+\] +\S*[/(]|0x[0-9a-f]{6,}\]?(?: in |\)?$|\) in )|\+0x[0-9a-f]+\)",
             r"^\d+ +0x[0-9a-f]{8}|^@ +0x|^at \S+(?:\(.*\)|:\d+)$|^\S+ +[0-9A-F]{16} +\S+ +\S+ +\S+$",
-            r#"^File "[^"]+", line \d+ in |^(?:Current t|T)hread 0x|^Extension modules: "#,
+            r#"^File "[^"]+", line \d+ in |^(?:Current t|T)hread 0x|^Extension modules: |: in (?:function|main chunk)"#,
         ];
         pattern(&format!(r"{}|^\d* *\| |^\|$|^\++ \S|^[^A-Za-z0-9]*$", frames.join("|")))
     });
@@ -35,7 +35,7 @@ pub fn tone(text: &str) -> Tone {
             r"(?:^|[^\w/.=-])(?:ERROR|FATAL|CRITICAL|PANIC|SEVERE)\b",
             r"(?i:(?:^|[^\w/.=-])(?:error|fatal|exception|panic|failure)(?: ?[(\[#][^:]{0,60}| -?\d+)? ?[:!\]])",
             r"(?i:^[^a-z]*(?:error|fatal)\b|\b(?:fatal|internal|syntax|runtime|cuda|hip|mpi|an|unknown) error\b)",
-            r"\b[A-Z]\w*(?:Error|Exception)(?::|$)|^F\d{4} |: F \w+/|\bNCCL WARN\b",
+            r"[*\]:] Error\b|\b[A-Z]\w*(?:Error|Exception)(?::|$)|^F\d{4} |: F \w+/|\bNCCL WARN\b",
             r": (?:command )?not found$|: unbound variable$|Permission denied|No such file or directory",
         ];
         pattern(&labels.join("|"))

@@ -94,7 +94,8 @@ impl Parser for Python {
             chain.retain(is_own);
         }
         let deciding = chain.iter().filter_map(|raised| raised.row).min_by_key(|row| row.says)?;
-        let block = Block::new(Form::Python, weight, quote(&chain), reader.next);
+        let says = deciding.says.filter(|says| *says == Says::Setup);
+        let block = Block { says, ..Block::new(Form::Python, weight, quote(&chain), reader.next) };
         let block = if weight == Weight::Aside { block } else { block.marked_by(deciding) };
         Some(Block { chain: chain.into_iter().map(|raised| raised.exception).collect(), ..block })
     }
@@ -166,20 +167,28 @@ impl<'a> Reader<'_, 'a> {
             quoted.splice(..0, self.rows[frame_at..at.min(frame_at + 2)].iter().copied());
         }
         let is_wrapped = at > 0 && self.rows[at - 1].text().starts_with('╰');
-        let mut is_open = is_wrapped || !exception.frames.is_empty() && exception.message.is_empty() && row.text().ends_with(':');
-        let longest = if exception.frames.is_empty() { 0 } else { LONGEST_MESSAGE };
+        let mut is_open = is_wrapped || row.text().ends_with(':');
+        let margin = self.body(at).map_or(0, |(_, indent)| indent);
         self.next = at + 1;
-        while let Some((text, indent)) = self.body(self.next).filter(|_| self.next <= at + longest) {
+        while let Some((text, indent)) = self.body(self.next).filter(|_| self.next <= at + LONGEST_MESSAGE) {
             let (next, last) = (self.rows[self.next], self.rows[self.next - 1]);
             let is_logged = Time::find(text).is_some() || text.starts_with(['+', '[']) || text.contains("%|");
             let is_marked = next.says.is_some_and(|says| says != Says::Fatal);
             let is_new = text.contains(HEADING) || syntax::frame(text).is_some() || syntax::link(text).is_some();
-            if is_logged || is_marked || is_new || next.is_step && indent == 0 || super::starts_one(next) && !is_open {
+            let is_own = is_open || indent > margin;
+            let is_other = next.is_step || super::starts_one(next) || exception.frames.is_empty();
+            if is_logged || is_marked || is_new || is_other && !is_own {
                 break;
             }
             let is_adjacent = !next.follows_blank && std::ptr::eq(last, quoted[quoted.len() - 1]);
-            let goes_on = indent > 0 || last.text().ends_with([':', ',']) || text.starts_with(char::is_lowercase) && !text.contains(": ");
-            if !text.is_empty() && next.tone != Tone::Filler && (is_open || is_adjacent && goes_on || next.is_known_error()) {
+            let goes_on = indent > margin || last.text().ends_with([':', ',']) || text.starts_with(char::is_lowercase) && !text.contains(": ");
+            // TensorFlow and dynamo quote the exception that they caught, at the end of a message of their own.
+            let is_inner = syntax::exception(text, false).is_some();
+            if is_inner {
+                quoted.truncate(Timeline::MOST_QUOTED / 2 - 1);
+            }
+            let is_quoted = is_open || is_inner || is_adjacent && goes_on || next.is_known_error();
+            if is_quoted && !text.is_empty() && next.tone != Tone::Filler {
                 quoted.push(next);
                 if exception.message.is_empty() {
                     exception.message = excerpt(text, 0);
