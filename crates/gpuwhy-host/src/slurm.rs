@@ -49,7 +49,7 @@ fn from_sacct(id: &str, table: &str) -> Option<JobRecord> {
     Some(JobRecord {
         id: id.into(),
         source: "sacct".into(),
-        // "CANCELLED by 1000"
+        cancelled_by: state.strip_prefix("CANCELLED by ").map(str::to_owned),
         state: state.split(' ').next()?.into(),
         step_out_of_memory: rows.iter().any(|row| row[1].starts_with("OUT_OF_ME")),
         reason: None,
@@ -109,6 +109,7 @@ mod tests {
         let table = "7|CANCELLED by 5|0:15||4G|n[1-2]|00:10:00|01:00:00|/a|b\n7.batch|FAILED|1:0|512K||n1|00:10:00||\n7.0|OUT_OF_MEMORY|0:125|1.50G||n2|00:01:00||\n";
         let record = from_sacct("7", table).unwrap();
         assert_eq!((&*record.state, record.memory_used, record.step_out_of_memory), ("CANCELLED", Some(3 << 29), true));
+        assert_eq!(record.cancelled_by.as_deref(), Some("5"));
         assert_eq!(record.outputs, ["/a|b/slurm-7.out"]);
     }
 }

@@ -51,6 +51,8 @@ pub enum Says {
     Setup,
     /// An error that no process outlives.
     Fatal,
+    /// A configure step found that something is not there. An error just before it was its test.
+    Checked,
     /// A step of a build.
     Building,
 }

@@ -141,6 +141,8 @@ pub struct JobRecord {
     /// `sacct` or `scontrol`.
     pub source: String,
     pub state: String,
+    /// A user's id.
+    pub cancelled_by: Option<String>,
     /// Whether one of its steps was `OUT_OF_MEMORY`.
     pub step_out_of_memory: bool,
     pub reason: Option<String>,

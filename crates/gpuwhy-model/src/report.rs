@@ -163,11 +163,9 @@ pub struct Finding {
 }
 
 impl Finding {
-    pub fn mentions(&self, text: &str) -> bool {
-        [&self.subject, &self.headline]
-            .into_iter()
-            .chain(self.evidence.iter().map(|ground| &ground.says))
-            .any(|said| said.contains(text))
+    /// Whether its subject, or a file that its evidence was read from, has this name or path in it.
+    pub fn concerns(&self, name: &str) -> bool {
+        self.subject.contains(name) || self.evidence.iter().any(|statement| statement.source.contains(name))
     }
 }
 
@@ -225,6 +223,27 @@ pub struct Remedy {
     /// The same as changes that gpuwhy can try and make itself.
     #[serde(default, skip_serializing_if = "Vec::is_empty")]
     pub changes: Vec<Change>,
+}
+
+impl Remedy {
+    /// Whether its line works by changing the environment.
+    pub fn sets_variables(&self) -> bool {
+        let mut steps = self.command.iter().flat_map(|line| line.split(" && "));
+        steps.any(|step| step.starts_with("export ") || step.starts_with("unset "))
+    }
+
+    /// Advice that needs no root.
+    pub fn new(title: impl Into<String>) -> Remedy {
+        Remedy { title: title.into(), command: None, needs_root: false, changes: Vec::new() }
+    }
+
+    pub fn command(self, command: impl Into<String>) -> Remedy {
+        Remedy { command: Some(command.into()), ..self }
+    }
+
+    pub fn needs_root(self) -> Remedy {
+        Remedy { needs_root: true, ..self }
+    }
 }
 
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]

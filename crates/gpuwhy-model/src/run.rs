@@ -150,6 +150,7 @@ impl End {
 
 /// Signal numbers, which are the same on every supported architecture.
 pub mod signal {
+    pub const INT: i32 = 2;
     pub const ILL: i32 = 4;
     pub const ABRT: i32 = 6;
     pub const BUS: i32 = 7;

@@ -1,7 +1,7 @@
 //! Tries the changes that a report's findings propose, and rewrites the report by what that shows.
 
 use gpuwhy_model::{
-    Change, Confidence, Count, Experiment, Finding, Level, Report, RuledOut, Severity, Showing, Verdict,
+    Change, Confidence, Count, Experiment, Finding, Level, Report, RuledOut, Severity, Showing, Situation,
 };
 
 use crate::pairs::{FEWEST_PAIRS, MOST_PAIRS, Pairs};
@@ -33,7 +33,7 @@ fn is_same(a: &Finding, b: &Finding) -> bool {
 }
 
 fn is_confident(finding: &Finding) -> bool {
-    finding.severity.is_none() && finding.confidence > Confidence::Possible
+    finding.severity.is_none() && finding.is_confident()
 }
 
 /// What there is to try, best first.
@@ -50,7 +50,7 @@ fn candidates(report: &Report, wanted: fn(&Change) -> bool) -> Vec<Link> {
     links
 }
 
-fn has_a_cure(finding: &Finding, wanted: fn(&Change) -> bool) -> bool {
+fn has_a_change(finding: &Finding, wanted: fn(&Change) -> bool) -> bool {
     !candidates(&Report { causes: vec![finding.clone()], ..Report::default() }, wanted).is_empty()
 }
 
@@ -86,8 +86,8 @@ pub fn prove(runner: &mut dyn Runner, report: &mut Report, level: Level, wanted:
             report.notes.push(format!("the proof stopped early: {halt}"));
         }
     }
-    if let Some(best) = report.causes.first().filter(|best| best.experiment.is_none() && !has_a_cure(best, wanted)) {
-        let why = Some(match has_a_cure(best, |_| true) {
+    if let Some(best) = report.causes.first().filter(|best| best.experiment.is_none() && !has_a_change(best, wanted)) {
+        let why = Some(match has_a_change(best, |_| true) {
             true => {
                 "only a private namespace would cure this, and that cannot be made to last; run --prove tries it".into()
             }
@@ -113,7 +113,7 @@ impl Search<'_> {
         // A change can make a command pass by going round its fault: without TCP, a wrong interface does no harm. So
         // what is only suspected is not tried while a confident cause stands.
         let mut stands = !kept.is_empty()
-            || report.causes.first().is_some_and(|best| is_confident(best) && !has_a_cure(best, self.wanted));
+            || report.causes.first().is_some_and(|best| is_confident(best) && !has_a_change(best, self.wanted));
         for link in candidates(report, self.wanted) {
             let is_suspicion = !is_confident(&link.finding);
             if (stands && is_suspicion) || kept.iter().any(|earlier| earlier.changes() == link.changes()) {
@@ -211,10 +211,7 @@ fn record(report: &mut Report, tried: Vec<(Link, Experiment)>) {
         report.ruled_out.insert(0, RuledOut { id: cause.id.clone(), why });
         report.hazards.extend(is_confident(&cause).then(|| as_hazard(cause)));
     }
-    if !report.causes.first().is_some_and(is_confident) {
-        report.verdict = if report.causes.is_empty() { Verdict::Undetermined } else { Verdict::Candidates };
-        report.summary = "curing what was suspected did not change the failure".into();
-    }
+    report.conclude_saying(Situation::Unexplained, "the changes that were tried did not alter the failure");
 }
 
 /// Puts each proven remedy first, and takes out those that were seen not to cure.
@@ -225,10 +222,10 @@ fn promote(report: &mut Report, proven: Vec<(Link, Experiment)>, useless: &[Link
     let others = std::mem::take(&mut report.causes).into_iter().filter(is_confident).map(as_hazard);
     report.hazards.extend(others);
     for (Link { mut finding, remedy }, experiment) in proven {
-        let mut cure = finding.remedies.remove(remedy);
-        cure.title = cure.title.trim_start_matches("or ").trim_start_matches("or, ").into();
+         let mut proven = finding.remedies.remove(remedy);
+        proven.title = proven.title.trim_start_matches("or ").trim_start_matches("or, ").into();
         finding.remedies.retain(|other| useless.iter().all(|link| link.changes() != other.changes));
-        finding.remedies.insert(0, cure);
+        finding.remedies.insert(0, proven);
         report.hazards.retain(|hazard| !is_same(hazard, &finding));
         report.ruled_out.retain(|out| out.id != finding.id);
         let (confidence, experiment) = (Confidence::Proven, Some(experiment));
@@ -239,7 +236,7 @@ fn promote(report: &mut Report, proven: Vec<(Link, Experiment)>, useless: &[Link
             .notes
             .push("the faults are stacked: each shows only once the one before is cured, and all need curing".into());
     }
-    (report.verdict, report.summary) = (Verdict::CauseFound, report.causes[0].headline.clone());
+    report.conclude(Situation::Isolated);
     report.evidence.clear();
 }
 
@@ -249,7 +246,7 @@ fn as_hazard(finding: Finding) -> Finding {
 
 #[cfg(test)]
 mod tests {
-    use gpuwhy_model::Remedy;
+    use gpuwhy_model::{Remedy, Verdict};
 
     use super::*;
     use crate::testing::Pretend;

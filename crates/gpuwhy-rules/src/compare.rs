@@ -3,13 +3,14 @@
 mod profile;
 mod tally;
 
+use gpuwhy_model::Situation;
 use gpuwhy_model::{
     Comparison, Difference, Evidence, Finding, Report, SCHEMA, Unchecked, Verdict, counted, is_path_list, suspicion,
 };
 pub(crate) use profile::Profile;
 pub use tally::Tally;
 
-use crate::case::Case;
+use crate::engine::case::Case;
 use crate::diagnose;
 
 /// Most suspect first, each with why it can break a job.
@@ -83,16 +84,11 @@ pub fn diff(good: &Evidence, bad: &Evidence) -> Comparison {
         why: "a snapshot lacks those facts".into(),
     });
     let count = counted(differences.len() as u64, "difference");
-    let report = Report {
-        schema: SCHEMA,
-        verdict: if hazards.is_empty() && differences.is_empty() { Verdict::Ok } else { Verdict::HazardsFound },
-        summary: match good.hostname == bad.hostname {
-            true => format!("{count} on {}", bad.hostname),
-            false => format!("{} has {count} from {}", bad.hostname, good.hostname),
-        },
-        hazards,
-        unchecked: unchecked.into_iter().collect(),
-        ..Report::default()
-    };
+    let summary = match good.hostname == bad.hostname {
+true => format!("{count} on {}", bad.hostname),
+false => format!("{} has {count} from {}", bad.hostname, good.hostname),
+};
+let mut report = Report { schema: SCHEMA, hazards, unchecked: unchecked.into_iter().collect(), ..Report::default() };
+report.conclude_saying(if differences.is_empty() { Situation::NothingFailed } else { Situation::Differences }, summary);
     Comparison { report, differences: differences.into_iter().map(explained).collect() }
 }

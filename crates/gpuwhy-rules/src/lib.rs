@@ -1,30 +1,26 @@
-//! One rule per cause, and the ranking of what they find. Everything here is a pure function of the evidence.
+//! One rule per cause, and the engine that weighs what they find. Everything here is a pure function of the evidence.
+//!
+//! Imports run one way, and a test holds them to it: `engine` knows no cause; `support` is reasoning that several
+//! sections share; each section of `causes` uses those two and no other section; `report`, `site` and `compare` stand on
+//! top.
 //!
 //! Internal to gpuwhy: this crate offers no public API.
 #![forbid(unsafe_code)]
 
-mod build_tools;
-mod case;
 mod causes;
 pub mod compare;
-mod lead;
-mod no_gpu;
-mod picture;
-mod rank;
-mod ranks;
+mod engine;
+mod report;
+mod rules;
 mod site;
 mod support;
-mod verdict;
-mod waiting;
 
-use std::panic::{AssertUnwindSafe, catch_unwind};
-
-pub use causes::{Cause, SECTIONS, Section, all_causes};
+pub use causes::{SECTIONS, Section, all_causes};
+pub use engine::cause::{Cause, CauseId};
 use gpuwhy_model::facts::Facts;
 use gpuwhy_model::{Evidence, Failure, Report};
 
-use crate::case::Case;
-use crate::lead::Leads;
+use crate::engine::case::Case;
 
 pub struct Diagnosis {
     pub report: Report,
@@ -33,55 +29,18 @@ pub struct Diagnosis {
 }
 
 pub fn diagnose(evidence: &Evidence) -> Diagnosis {
-    let mut diagnosis = diagnose_with(evidence, all_causes().chain([&site::RULES]));
-    if evidence.run.as_ref().is_some_and(|run| run.failure == Some(Failure::NoGpu)) {
-        no_gpu::explain(evidence, &mut diagnosis);
-    }
-    build_tools::translate(evidence, &mut diagnosis.report);
-    site::add_advice(&mut diagnosis.report);
-    diagnosis
-}
-
-fn diagnose_with(evidence: &Evidence, causes: impl Iterator<Item = &'static Cause>) -> Diagnosis {
     let case = Case::new(evidence);
-    let mut all = Vec::new();
-    for cause in causes {
-        let rule = match evidence.survey {
-            Some(_) => cause.check,
-            None => (case.failed() || cause.also_on_success).then_some(cause.rule),
-        };
-        let inspect = cause.inspect.filter(|_| evidence.inspection.is_some());
-        for (rule, is_of_a_wait) in
-            [(rule, false), (inspect, true)].into_iter().filter_map(|(rule, flag)| Some((rule?, flag)))
-        {
-            let mut leads = Leads { is_of_a_wait, ..Leads::new(cause) };
-            match catch_unwind(AssertUnwindSafe(|| rule(&case, &mut leads))) {
-                Ok(()) => all.push(leads),
-                Err(_) => case.note_unchecked(cause.id, "its rule crashed, which is a bug in gpuwhy"),
-            }
-        }
+    let mut results = rules::run(&case, all_causes());
+    let mut questions = Facts::default();
+    let mut without_a_gpu = None;
+    if evidence.run.as_ref().is_some_and(|run| run.failure == Some(Failure::NoGpu)) {
+        without_a_gpu = report::no_gpu::explain(&case, &mut results, &mut questions);
     }
     if evidence.survey.as_ref().is_some_and(|survey| survey.is_snapshot) {
         compare::Profile::of(&case);
     }
-    let stack =
-        if evidence.survey.is_some() && evidence.inspection.is_none() { picture::of(&case) } else { Vec::new() };
-    let report = Report { stack, ..verdict::report(&case, rank::rank(&case, all)) };
-    Diagnosis { report, questions: case.into_questions() }
-}
-
-#[cfg(test)]
-mod tests {
-    use gpuwhy_model::Confidence;
-
-    use super::*;
-    use crate::lead::Lead;
-
-    #[test]
-    fn a_rule_that_panics_costs_that_rule_alone() {
-        static BROKEN: Cause = Cause::new("broken", "", |_, _| panic!("on purpose"));
-        static SOUND: Cause = Cause::new("sound", "", |_, leads| leads.add(Lead::new(Confidence::Observed, "x", "y")));
-        let report = diagnose_with(&Evidence::default(), [&BROKEN, &SOUND].into_iter()).report;
-        assert_eq!((&*report.causes[0].id, &*report.unchecked[0].what), ("sound", "broken"));
-    }
+    let mut report = report::of(&case, results, without_a_gpu);
+    site::add_advice(&mut report);
+    questions.append(case.into_questions());
+    Diagnosis { report, questions }
 }

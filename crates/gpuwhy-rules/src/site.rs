@@ -1,47 +1,61 @@
 //! A site's own rules, and its advice on ours.
 
 use gpuwhy_knowledge::site::{self, Rule};
-use gpuwhy_model::facts::{FileAt, Presence, TextOf, Who};
-use gpuwhy_model::{Confidence, Report, Statement, Text};
+use gpuwhy_model::facts::{FileAt, Presence, TextOf};
+use gpuwhy_model::{Report, Severity};
 
-use crate::Cause;
-use crate::case::Case;
-use crate::lead::{Fit, Lead, Leads};
-use crate::support::state::{State, decide};
+use crate::engine::hypotheses::Results;
+use crate::engine::prelude::*;
 
-/// It stands for them all. Each lead has the id of its rule.
-pub static RULES: Cause = Cause::new("site rules", "", rule).checked_by(check);
+struct SiteFault<'r> {
+    rule: &'r Rule,
+    file: &'r str,
+    /// The rule's conditions, where they were seen to hold.
+    conditions: Vec<String>,
+}
 
-fn rule<'a>(case: &Case<'a>, leads: &mut Leads<'a>) {
-    for (rule, file, kind) in site::get().rules.iter().filter(|(rule, ..)| rule.has_wording) {
-        let Some(clue) = case.clue(&[(*kind, if rule.has_facts() { Fit::Usual } else { Fit::Settles })]) else {
-            continue;
+impl Fault for SiteFault<'_> {
+    fn describe(&self, _: &Case, _: Certainty) -> Description {
+        let Rule { headline, remedy, command, avoid, severity, .. } = self.rule;
+        let remedy = match command {
+            Some(command) => Some(Remedy::new(remedy.as_deref().unwrap_or("run")).command(command)),
+            None => remedy.as_ref().map(Remedy::new),
         };
-        let mut own = Leads::new(&RULES);
-        if !(rule.has_facts() && decide(case, &mut own, Some(clue), || state(case, case.who(), rule, file))) {
-            own.add(advised(Lead::from_clue(clue, file, &rule.headline), rule));
-        }
-        leads.leads.extend(own.leads.into_iter().map(|lead| named(lead, rule)));
+        let description = Description::new(self.file, headline)
+            .stating(self.conditions.iter().map(|says| Statement::new(says, self.file)))
+            .remedy(remedy)
+            .critical_if(*severity == Some(Severity::Critical));
+        avoid.iter().fold(description, Description::avoid)
     }
+}
+
+pub fn rules(case: &Case) -> Results {
+    let mut results = Results::default();
+    for (rule, file, kind) in site::get().rules.iter().filter(|(rule, ..)| rule.has_wording) {
+        let Some(found) = case.best_match(&[(*kind, Usual.raised_if(!rule.has_facts()))]) else { continue };
+        let mut hypotheses = Hypotheses::new(case, &rule.id, None);
+        hypotheses.propose(found, &SiteFault { rule, file, conditions: Vec::new() });
+        if rule.has_facts() {
+            hypotheses.consult(found, || look(case, case.who(), rule, file));
+        }
+        results.append(hypotheses.finish());
+    }
+    results
 }
 
 /// A rule with a wording is a hazard only if it has a severity too.
-fn check<'a>(case: &Case<'a>, leads: &mut Leads<'a>) {
+pub fn check(case: &Case) -> Results {
     let is_hazard = |rule: &Rule| rule.has_facts() && (rule.severity.is_some() || !rule.has_wording);
+    let mut results = Results::default();
     for (rule, file, _) in site::get().rules.iter().filter(|(rule, ..)| is_hazard(rule)) {
-        if let State::Wrong(mut lead) = state(case, Who::Shell, rule, file) {
-            lead.finding.severity = rule.severity;
-            leads.leads.push(named(*lead, rule));
-        }
+        let mut hypotheses = Hypotheses::new(case, &rule.id, None);
+        hypotheses.survey(look(case, Who::Shell, rule, file));
+        results.append(hypotheses.finish());
     }
+    results
 }
 
-fn named<'a>(mut lead: Lead<'a>, rule: &Rule) -> Lead<'a> {
-    lead.finding.id = rule.id.clone();
-    lead
-}
-
-fn state<'a>(case: &Case<'a>, who: Who, rule: &Rule, file: &str) -> State<'a> {
+fn look<'r>(case: &Case, who: Who, rule: &'r Rule, file: &'r str) -> Machine<SiteFault<'r>> {
     let is_there = |path: &String| match case.ask(FileAt { who, path: Text::new(path) })? {
         Presence::Hidden { .. } => None,
         presence => Some(presence.file().is_some()),
@@ -62,23 +76,13 @@ fn state<'a>(case: &Case<'a>, who: Who, rule: &Rule, file: &str) -> State<'a> {
     conditions.extend(rule.exists.iter().map(|path| (is_there(path), format!("{path} exists"))));
     conditions
         .extend(rule.absent.iter().map(|path| (is_there(path).map(|there| !there), format!("{path} does not exist"))));
-    match () {
-        _ if conditions.iter().any(|(holds, _)| *holds == Some(false)) => State::Sound(String::new()),
-        _ if conditions.iter().any(|(holds, _)| holds.is_none()) => State::Unknown,
-        _ => {
-            let grounds = conditions.into_iter().map(|(_, says)| Statement::new(says, file));
-            State::wrong(advised(Lead::new(Confidence::Observed, file, &rule.headline).stating(grounds), rule))
-        }
+    if conditions.iter().any(|(holds, _)| *holds == Some(false)) {
+        return Machine::Refutes(format!("a condition of the rule in {file} does not hold"));
     }
-}
-
-fn advised<'a>(lead: Lead<'a>, rule: &Rule) -> Lead<'a> {
-    let lead = match (&rule.remedy, &rule.command) {
-        (title, Some(command)) => lead.fix(title.as_deref().unwrap_or("run"), command),
-        (Some(title), None) => lead.advise(title),
-        (None, None) => lead,
-    };
-    rule.avoid.iter().fold(lead, Lead::avoid)
+    if conditions.iter().any(|(holds, _)| holds.is_none()) {
+        return Machine::Silent;
+    }
+    Machine::Confirms(SiteFault { rule, file, conditions: conditions.into_iter().map(|(_, says)| says).collect() })
 }
 
 /// The site knows best what its users should do, so its advice comes first.

@@ -29,9 +29,9 @@ fn logs(dir: &Path, prefix: &str) -> Vec<PathBuf> {
 fn for_each_log(prefix: &str, required: bool, check: impl Fn(&Cause, &Report) -> bool) {
     let mut complaints = Vec::new();
     for cause in all_causes() {
-        let folder = folders().into_iter().find(|folder| folder.ends_with(cause.id.replace('-', "_"))).expect(cause.id);
+        let folder = folders().into_iter().find(|folder| folder.ends_with(cause.id.as_str().replace('-', "_"))).expect(cause.id.as_str());
         let logs = logs(&folder, prefix);
-        assert!(!required || !logs.is_empty(), "{} has no {prefix}*.log", cause.id);
+        assert!(!required || !logs.is_empty(), "{} has no {prefix}*.log", cause.id.as_str());
         for log in logs {
             let report = explain(&log);
             if !check(cause, &report) {
@@ -48,7 +48,7 @@ fn a_log_that_fires_a_cause_ranks_it_first_with_evidence_and_a_remedy() {
     for_each_log("fires", true, |cause, report| {
         report.causes.first().is_some_and(|found| {
             let settled = found.confidence > Confidence::Possible;
-            found.id == cause.id
+            found.id == cause.id.as_str()
                 && !found.evidence.is_empty()
                 && !found.remedies.is_empty()
                 && settled != found.settle.is_some()
@@ -59,30 +59,30 @@ fn a_log_that_fires_a_cause_ranks_it_first_with_evidence_and_a_remedy() {
 #[test]
 fn an_ambiguous_log_lists_the_cause_and_is_sure_of_none() {
     for_each_log("ambiguous", false, |cause, report| {
-        report.verdict == Verdict::Candidates && report.causes.iter().any(|found| found.id == cause.id)
+        report.verdict == Verdict::Candidates && report.causes.iter().any(|found| found.id == cause.id.as_str())
     });
 }
 
 #[test]
 fn a_look_alike_does_not_fire_it() {
-    for_each_log("silent", true, |cause, report| report.causes.iter().all(|found| found.id != cause.id));
+    for_each_log("silent", true, |cause, report| report.causes.iter().all(|found| found.id != cause.id.as_str()));
 }
 
 #[test]
 fn every_folder_is_a_cause_with_a_whole_page() {
     assert_eq!(folders().len(), all_causes().count());
     for cause in all_causes() {
-        let headings: Vec<&str> = cause.page.lines().filter(|line| line.starts_with("## ")).collect();
+        let headings: Vec<&str> = cause.id.page().lines().filter(|line| line.starts_with("## ")).collect();
         assert_eq!(
             headings,
             ["## What happens", "## How gpuwhy tells", "## Remedy", "## Avoid", "## Tested on"],
             "{}",
             cause.id
         );
-        let tested = cause.page.split("## Tested on").last().unwrap().trim();
+        let tested = cause.id.page().split("## Tested on").last().unwrap().trim();
         let grades = ["Real hardware", "Real software", "A fixture", "Logs only"];
-        assert!(grades.iter().any(|grade| tested.starts_with(grade)), "{}", cause.id);
-        assert!(cause.page.starts_with("# ") && cause.title().len() <= 72, "{}", cause.id);
+        assert!(grades.iter().any(|grade| tested.starts_with(grade)), "{}", cause.id.as_str());
+        assert!(cause.id.page().starts_with("# ") && cause.title().len() <= 72, "{}", cause.id.as_str());
     }
 }
 
@@ -97,9 +97,9 @@ fn the_catalogue_in_the_manual_is_current() {
     for section in gpuwhy_rules::SECTIONS {
         text += &format!("\n## {}\n\n| Id | Cause | `check` | Tested on |\n|---|---|---|---|\n", section.title);
         for cause in section.causes {
-            let folder = folders().into_iter().find(|folder| folder.ends_with(cause.id.replace('-', "_"))).unwrap();
+            let folder = folders().into_iter().find(|folder| folder.ends_with(cause.id.as_str().replace('-', "_"))).unwrap();
             let page = format!("../crates/gpuwhy-rules/{}/page.md", folder.strip_prefix(top).unwrap().display());
-            let tested = Vec::from_iter(cause.page.split("## Tested on").last().unwrap().split_whitespace()).join(" ");
+            let tested = Vec::from_iter(cause.id.page().split("## Tested on").last().unwrap().split_whitespace()).join(" ");
             text += &format!(
                 "| [{}]({page}) | {} | {} | {tested} |\n",
                 cause.id,

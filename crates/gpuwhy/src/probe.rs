@@ -1,5 +1,6 @@
 //! `check --probe`: starts each installed runtime in an observed child, and diagnoses its failure as `run` would.
 
+use gpuwhy_model::Situation;
 use std::fs::File;
 use std::io::Write;
 use std::os::fd::AsRawFd;
@@ -126,13 +127,7 @@ fn take_in(report: &mut Report, name: &str, outcome: Outcome) -> String {
     report.hazards.retain(|hazard| {
         !is_sure || causes.iter().all(|cause| (&cause.id, &cause.subject) != (&hazard.id, &hazard.subject))
     });
-    (report.verdict, report.summary) = match report.causes.first() {
-        Some(best) if is_sure => (Verdict::CauseFound, best.headline.clone()),
-        Some(_) => (Verdict::Candidates, format!("{name} does not start, and the evidence does not settle why")),
-        None => {
-            report.evidence.push(Statement::new(format!("{name}: {said}"), "probe"));
-            (Verdict::Undetermined, format!("{name} does not start, and the evidence does not say why"))
-        }
-    };
+    if report.causes.is_empty() { report.evidence.push(Statement::new(format!("{name}: {said}"), "probe")); }
+report.conclude_saying(Situation::Unexplained, format!("{name} does not start, and the evidence does not {} why", if report.causes.is_empty() { "say" } else { "settle" }));
     format!("failed: {said}")
 }

@@ -129,7 +129,7 @@ pub fn weigh(row: &Row) -> Option<(Form, Weight)> {
         let is_excused = row.tone == Tone::Warning && marked.1 == Weight::Echo;
         return (!is_excused && row.tone != Tone::Filler || row.says == Some(Says::ExitFailure)).then_some(marked);
     }
-    if matches!(row.says, Some(Says::Noise | Says::Finished | Says::Closing)) {
+    if matches!(row.says, Some(Says::Noise | Says::Finished | Says::Closing | Says::Checked)) {
         return None;
     }
     if row.is_known_error() {
@@ -158,7 +158,7 @@ pub fn weigh_mark(says: Says) -> Option<(Form, Weight)> {
         Says::Aside | Says::Probe => (Form::Line, Weight::Aside),
         Says::Setup => (Form::Line, Weight::Error),
         Says::Fatal => (Form::Line, Weight::Fatal),
-        Says::Finished | Says::Done | Says::Closing | Says::Noise | Says::Building => return None,
+        Says::Finished | Says::Done | Says::Closing | Says::Noise | Says::Building | Says::Checked => return None,
     })
 }
 
@@ -172,11 +172,11 @@ fn event(source: &str, block: Block) -> Option<Event> {
 /// A configure step compiles programs that are meant to fail.
 fn excuse_probe(entry: &mut Entry, rows: &[Row]) {
     let near = &rows[entry.rows.start.saturating_sub(PROBE_REACH)..rows.len().min(entry.rows.end + PROBE_REACH)];
+    let next = || rows[entry.rows.end..].iter().take(PROBE_REACH).find(|row| row.says != Some(Says::BuildStopped));
     if let Some(event) = &mut entry.failure
-        && event.form != Form::CMake
-        && entry.says != Some(Says::Fatal)
-        && (event.form != Form::Python && matches!(entry.says, None | Some(Says::BuildStopped)))
-        && near.iter().any(|row| row.says == Some(Says::Probe))
+        && !matches!(event.form, Form::CMake | Form::Python)
+        && matches!(entry.says, None | Some(Says::BuildStopped))
+        && (near.iter().any(|row| row.says == Some(Says::Probe)) || next().is_some_and(|row| row.says == Some(Says::Checked)))
     {
         (event.weight, entry.says) = (Weight::Aside, Some(Says::Probe));
     }

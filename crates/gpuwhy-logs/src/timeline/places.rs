@@ -4,7 +4,7 @@
 //! the ending's message later, so the ending's own lines are searched as well.
 
 use gpuwhy_knowledge::Says;
-use gpuwhy_model::{Form, JobOutcome, Line, Place, Symptom, Weight};
+use gpuwhy_model::{Event, Form, JobOutcome, Line, Place, Symptom, Weight};
 
 use super::ending::{Ending, OUTLIVES_A_LINE, went_on_to};
 use super::entry::{Entry, Log};
@@ -64,8 +64,7 @@ impl<'a> Places<'a> {
             let is_gathered = |entry: &Entry| self.ending.gathered.iter().any(|it| std::ptr::eq(*it, entry));
             let is_quoted = error.event.lines.iter().any(|line| line.number == number);
             let is_inside = self.spans(error.entry, number) && entry.is_none_or(|it| it.rows.len() == 1 && it.failure.is_none() || std::ptr::eq(it, error.entry));
-            if is_quoted || is_inside || entry.is_some_and(|entry| is_same(entry) && is_gathered(entry)) {
-                return Place::Ending;
+            if is_quoted || is_inside || entry.is_some_and(|entry| is_same(entry) && is_gathered(entry)) { return if error.entry.says == Some(Says::Probe) { Place::Handled } else { Place::Ending };
             }
             if number > self.log.first_row(error.entry).number {
                 return Place::After;
@@ -101,5 +100,6 @@ fn quotes(entry: &Entry, number: u64) -> bool {
 }
 
 fn is_handled(entry: &Entry) -> bool {
-    entry.failure.as_ref().is_some_and(|it| it.form == Form::Python && matches!(it.weight, Weight::Exception | Weight::Aside))
+    let is_caught = |it: &Event| it.form == Form::Python && matches!(it.weight, Weight::Exception | Weight::Aside);
+    entry.says == Some(Says::Probe) || entry.failure.as_ref().is_some_and(is_caught)
 }

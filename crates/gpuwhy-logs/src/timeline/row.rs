@@ -133,7 +133,7 @@ impl Rows {
 }
 
 fn may_be_step(row: &Row) -> bool {
-    let is_unmarked = matches!(row.says, None | Some(Says::Building | Says::Done));
+    let is_unmarked = matches!(row.says, None | Some(Says::Building | Says::Checked | Says::Done));
     let complains = row.tone == Tone::Warning && !row.text().contains("INFO") && !row.text().starts_with('I');
     let is_known = row.roles.iter().any(|role| *role != Role::Fact);
     is_unmarked && matches!(row.tone, Tone::Plain | Tone::Warning) && !complains && !is_known

@@ -5,8 +5,8 @@ use std::collections::{BTreeMap, BTreeSet};
 use gpuwhy_model::facts::{Fingerprint, GpuCensus, LoadOf, RealPath, RegisteredDrivers, Who};
 use gpuwhy_model::{Masker, Mount, Text, is_per_session, size};
 
-use crate::case::Case;
-use crate::causes::builds::picks;
+use crate::engine::case::Case;
+use crate::support::picks;
 
 const WHO: Who = Who::Shell;
 const LIBRARIES: &str = "libcuda.so.1 libnvidia-ml.so.1 libnccl.so.2 libhsa-runtime64.so.1 libze_loader.so.1 libOpenCL.so.1 \
@@ -130,7 +130,7 @@ impl Profile {
             let print = case.ask(Fingerprint { who: WHO, path: path.clone() });
             self.add("header", header, print.cloned().unwrap_or(path.to_string()));
         }
-        for layer in crate::picture::of(case) {
+        for layer in crate::report::picture::of(case) {
             let kind = match &*layer.name {
                 "RDMA" => "rdma",
                 "CUDA" | "ROCm" | "MPI" | "Python" | "compilers" => "software",

@@ -1,5 +1,6 @@
 //! Many machines at once. It keeps each distinct value once and a number for each node, and no snapshot.
 
+use gpuwhy_model::Situation;
 use std::collections::{BTreeMap, BTreeSet};
 
 use gpuwhy_model::{
@@ -8,7 +9,7 @@ use gpuwhy_model::{
 };
 
 use super::{Profile, explained, weight};
-use crate::case::Case;
+use crate::engine::case::Case;
 
 /// What has more values than this is different everywhere, and singles out nobody.
 const MOST_VALUES: usize = 32;
@@ -106,11 +107,7 @@ impl Tally {
             troubled.len(),
             counted(outliers.len() as u64, "difference")
         );
-        let verdict = match () {
-            _ if !hazards.is_empty() || !outliers.is_empty() => Verdict::HazardsFound,
-            _ if lost.is_empty() => Verdict::Ok,
-            _ => Verdict::Undetermined,
-        };
+        let situation = if !hazards.is_empty() || !outliers.is_empty() { Situation::Differences } else if lost.is_empty() { Situation::NothingFailed } else { Situation::Unexplained };
         let unchecked = self
             .unchecked
             .iter()
@@ -120,15 +117,9 @@ impl Tally {
             why: why.clone(),
             nodes: hostlist::fold(names.iter().map(String::as_str)),
         };
-        Fleet {
-            report: Report {
-                schema: SCHEMA,
-                verdict,
-                summary,
-                hazards,
-                unchecked: unchecked.collect(),
-                ..Report::default()
-            },
+        let mut report = Report { schema: SCHEMA, hazards, unchecked: unchecked.collect(), ..Report::default() };
+report.conclude_saying(situation, summary);
+Fleet { report,
             nodes: hostlist::fold(self.names.iter().map(String::as_str)),
             unreachable: hostlist::fold(lost),
             failures: self.failures.iter().map(failure).collect(),

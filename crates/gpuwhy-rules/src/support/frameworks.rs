@@ -3,10 +3,11 @@
 use gpuwhy_model::facts::{Backend, Binary, DeviceCode, Framework, Frameworks, Who};
 use gpuwhy_model::{Layer, Level, Text};
 
-use crate::case::Case;
+use crate::engine::case::Case;
+use crate::engine::topic::Topic;
 
-/// What complaints about a GPU are about, for `vague::complaint`.
-pub const GPU_WORDS: &[&str] = &["gpu*", "cuda*", "cuinit", "hip*", "rocm", "nvidia", "accelerator*"];
+/// What a program's own complaint about a GPU is about.
+pub const GPU: Topic = Topic::new(&["gpu*", "cuda*", "cuinit", "cumem*", "cuctx*", "cudevice*", "hip*", "rocm", "nvidia", "accelerator*"]);
 
 /// Every copy on the path of the process's interpreter, or of the one that `check` looks at.
 pub fn copies<'a>(case: &Case<'a>, who: Who) -> &'a [Framework] {
@@ -75,5 +76,5 @@ pub fn describe(framework: &Framework) -> String {
 
 pub fn picture(case: &Case) -> Vec<Layer> {
     let found = Vec::from_iter(in_use(case, Who::Shell).into_iter().map(describe));
-    Vec::from_iter((!found.is_empty()).then(|| Layer::new("Python", found.join("; "))))
+    if found.is_empty() { Vec::new() } else { vec![Layer::new("Python", found.join("; "))] }
 }

@@ -1,18 +1,22 @@
 //! The names that a build found undeclared, and what the headers on its search path say about them.
 
 use gpuwhy_knowledge::{field, kind, release_of};
-use gpuwhy_model::facts::{HeaderSearch, Headers, Who};
-use gpuwhy_model::{Process, Symptom, Text, Tool};
+use gpuwhy_model::facts::{HeaderSearch, Headers};
+use gpuwhy_model::{Process, Tool};
 
-use crate::case::Case;
-use crate::lead::Lead;
+use crate::engine::prelude::*;
 
 const MOST_NAMES: usize = 12;
 
 pub struct Unknown<'a> {
     /// An identifier, or `tag.member`.
-    pub name: String,
-    pub symptom: &'a Symptom,
+    pub name: String, pub symptom: &'a Symptom, }
+
+impl<'a> Unknown<'a> {
+    /// That the build failed over it, where the headers were read. `is_traced` if it is known which the compiler took.
+    pub fn hypothesis(&self, is_traced: bool) -> Hypothesis<'a> {
+        Hypothesis::from(Match::new(self.symptom, NearlyAlways)).answer(if is_traced { Answer::Observed } else { Answer::Confirms })
+    }
 }
 
 /// In the order that the compiler met them.
@@ -33,7 +37,7 @@ pub fn unknown_names<'a>(case: &Case<'a>) -> Vec<Unknown<'a>> {
         (_, name) => name.map(str::to_owned),
     };
     let mut found: Vec<Unknown> = Vec::new();
-    for symptom in &case.evidence.output.symptoms {
+    for symptom in case.all_symptoms() {
         if let Some(name) = name_in(symptom).filter(|name| found.iter().all(|earlier| earlier.name != *name)) {
             found.push(Unknown { name, symptom });
         }
@@ -75,12 +79,12 @@ pub fn spoken(name: &str) -> String {
 }
 
 /// Warns against the compiler's suggestion, where it made one.
-pub fn against_suggestion<'a>(lead: Lead<'a>, symptom: &Symptom) -> Lead<'a> {
+pub fn against_suggestion<'a>(description: Description, symptom: &Symptom) -> Description {
     let suggestion = symptom.line.text.split_once("did you mean '").and_then(|(_, rest)| rest.split_once('\''));
     match suggestion {
-        Some((name, _)) => lead.avoid(format!(
+        Some((name, _)) => description.avoid(format!(
             "the compiler's suggestion, {name}, is only a similar name: it can compile and do something else"
         )),
-        None => lead.avoid("defining the name by hand leaves the header and the library in disagreement"),
+        None => description.avoid("defining the name by hand leaves the header and the library in disagreement"),
     }
 }

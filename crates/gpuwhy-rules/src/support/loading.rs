@@ -3,21 +3,23 @@
 //! A missing version or symbol leaves no failed call, and driver loaders swallow the message. What the trace does show
 //! is a library that was mapped and was gone again by the end. The simulation then says why.
 
-use gpuwhy_knowledge::{Kind, field, kind};
-use gpuwhy_model::facts::{Api, Driver, Lack, Load, LoadOf, Object, Problem, RegisteredDrivers, Who};
-use gpuwhy_model::{End, Level, Process, Statement, Symptom, Text, Tool, is_library_name};
+use crate::engine::prelude::*;
+use gpuwhy_model::facts::{Api, Driver, Lack, Load, LoadOf, Object, Problem, RegisteredDrivers};
+use gpuwhy_model::{End, Level, Process, Tool, is_library_name};
 
 mod survey;
 
 pub use survey::{is_usable, surveyed};
 
-use super::tie::{Mishap, Strength, Tie, tie};
-use crate::case::Case;
-use crate::lead::Lead;
 
 /// Ranks and workers fail alike, so a few processes stand for all.
 const MOST_PROCESSES: usize = 8;
 const MOST_UNLOADED: usize = 48;
+
+/// What a program's own words are about when a driver's loader gives it nothing.
+pub const DEVICES: Topic = Topic::new(&[
+    "opencl", "cl", "vulkan", "egl*", "cuda*", "cuinit", "nvml*", "gpu*", "platform*", "device*", "accelerator*", "driver*", "1001",
+]);
 
 pub const APIS: [Api; 3] = [Api::OpenCl, Api::Vulkan, Api::Egl];
 
@@ -46,7 +48,7 @@ pub enum How<'a> {
 pub struct FailedLoad<'a> {
     pub attempt: Attempt<'a>,
     pub problem: &'a Problem,
-    pub tie: Tie,
+    hypothesis: Hypothesis<'a>,
 }
 
 /// In a survey, the loads that would fail.
@@ -225,7 +227,7 @@ impl<'a> Attempt<'a> {
         let fatal = |p: &&Problem| !p.better.is_empty() && process.end == Some(End::Exit(127));
         let problem = problems().find(called).or(problems().find(stopped)).or(problems().find(fatal))?;
         let at_once = stopped(&problem);
-        Some(self.stopped_by(case, process, problem, at_once))
+        Some(self.stopped_by( process, problem, at_once))
     }
 
     /// The failure that a load has if its lazy symbols are bound at once, where the output does not name one.
@@ -233,11 +235,11 @@ impl<'a> Attempt<'a> {
         let (process, problem) = (self.process?, self.load.problems.first()?);
         let is_only_sign = !problem.stops_load() && problem.better.is_empty() && !case.has(kind::UNDEFINED_SYMBOL);
         (is_only_sign && self.really_stopped(case, process, problem))
-            .then(|| self.stopped_by(case, process, problem, true))
+            .then(|| self.stopped_by( process, problem, true))
     }
 
     /// `at_once` if it stopped the load, and not a later call.
-    fn stopped_by(self, case: &Case<'a>, process: &Process, problem: &'a Problem, at_once: bool) -> FailedLoad<'a> {
+    fn stopped_by(self, process: &'a Process, problem: &'a Problem, at_once: bool) -> FailedLoad<'a> {
         let mut words: Vec<String> = self.load.objects.first().iter().map(|first| first.name.name().into()).collect();
         if let How::Start = self.how {
             words.clear();
@@ -253,30 +255,23 @@ impl<'a> Attempt<'a> {
             kind::INVALID_LIBRARY,
             kind::WRONG_ELF_CLASS,
         ];
-        let (further, most): (&[Kind], _) = match self.how {
-            How::Start => (&[], Strength::Firm),
-            How::Dlopen if words.iter().any(|word| word.starts_with("libcuda.so")) => {
-                (&[kind::CUDA_DRIVER_INSUFFICIENT, kind::LOAD_FAILED], Strength::Firm)
-            }
-            How::Dlopen => (&[kind::LOAD_FAILED, kind::MESA_DRIVER_FAILED], Strength::Firm),
-            How::Driver { alone: true, .. } => (
-                &[kind::NO_PLATFORM, kind::NO_EGL_DEVICE, kind::NO_OPENCL_DEVICE, kind::OPENCL_CALL_FAILED],
-                Strength::Firm,
-            ),
-            How::Driver { .. } => (&[kind::NO_PLATFORM, kind::NO_OPENCL_DEVICE], Strength::Close),
-        };
-        let kinds = [&loader[..], further].concat();
-        let step = self.step.filter(|_| at_once);
-        let mut tie = tie(case, Mishap { process, step, words: &words, kinds: &kinds }).at_most(most);
-        match self.how {
-            // Another driver loaded, and nothing says that the program wanted this one.
-            How::Driver { alone: false, .. } if tie.said.is_none() => tie = tie.at_most(Strength::None),
-            How::Driver { driver, .. } if tie.said.is_none() && driver.api != Api::OpenCl => {
-                tie = tie.at_most(Strength::Loose)
-            }
-            _ => {}
-        }
-        FailedLoad { attempt: self, problem, tie }
+        let hypothesis = Hypothesis::at_step(process, self.step.filter(|_| at_once)).leading_to(&loader);
+let no_device = [kind::NO_PLATFORM, kind::NO_OPENCL_DEVICE];
+let hypothesis = match self.how {
+    How::Start => hypothesis,
+    How::Dlopen if words.iter().any(|word| word.starts_with("libcuda.so")) => {
+        hypothesis.leading_to(&[kind::CUDA_DRIVER_INSUFFICIENT, kind::LOAD_FAILED]).need(Need::Probed)
+    }
+    How::Dlopen => hypothesis.leading_to(&[kind::LOAD_FAILED, kind::MESA_DRIVER_FAILED]),
+    How::Driver { driver, alone: true } => hypothesis
+        .leading_to(&no_device)
+        .leading_to(&[kind::NO_EGL_DEVICE, kind::OPENCL_CALL_FAILED])
+        .about(DEVICES)
+        .need(if driver.api == Api::OpenCl { Need::Required } else { Need::Optional }),
+    // Another driver loaded, and the program may not have wanted this one.
+    How::Driver { .. } => hypothesis.leading_to(&no_device).answer(Answer::Confirms).need(Need::Optional),
+};
+FailedLoad { attempt: self, problem, hypothesis: hypothesis.named_by(words) }
     }
 
     /// Checks the simulation against what was seen, so that an error in it cannot become a cause.
@@ -291,8 +286,10 @@ impl<'a> Attempt<'a> {
             !object.losers.is_empty() || process.misses.iter().any(|miss| miss.path.name() == object.name.name())
         };
         let lacking = problem.object.and_then(|index| self.load.objects.get(index));
-        match self.how {
-            _ if problem.lack == Lack::Library && case.level() >= Level::Calls && !lacking.is_some_and(missed) => false,
+        if problem.lack == Lack::Library && case.level() >= Level::Calls && !lacking.is_some_and(missed) {
+return false;
+}
+match self.how {
             How::Start if case.level() == Level::Plain => true,
             // The loader exits with 127, or with 1 over a version.
             How::Start => matches!(process.end, Some(End::Exit(1 | 127))),
@@ -324,18 +321,13 @@ impl<'a> FailedLoad<'a> {
         self.attempt.program.filter(|path| !path.is_empty()).map_or("a GPU program".into(), |path| path.name().into())
     }
 
-    /// Gives a lead the weight that this failure has.
-    pub fn apply(&self, lead: Lead<'a>) -> Lead<'a> {
-        self.apply_at_most(Strength::Firm, lead)
+    pub fn hypothesis(&self) -> Hypothesis<'a> {
+        self.hypothesis.clone()
     }
 
-    pub fn apply_at_most(&self, most: Strength, lead: Lead<'a>) -> Lead<'a> {
-        match self.attempt.how {
-            _ if self.attempt.process.is_some() => self.tie.clone().at_most(most).apply(lead),
-            How::Driver { alone: false, .. } => lead,
-            _ if self.problem.stops_load() => lead.critical(),
-            _ => lead,
-        }
+    /// Whether every job that makes this load will fail.
+    pub fn is_critical(&self) -> bool {
+        self.problem.stops_load() && !matches!(self.attempt.how, How::Driver { alone: false, .. })
     }
 
     /// How the load came about, where that is not obvious.
@@ -360,7 +352,7 @@ impl<'a> FailedLoad<'a> {
         }
     }
 
-    pub fn settle(&self) -> String {
+    pub fn verify_command(&self) -> String {
         let first = self.attempt.load.objects.first();
         format!("gpuwhy libs {}", first.map(|first| first.path().unwrap_or(&first.name).quoted()).unwrap_or_default())
     }

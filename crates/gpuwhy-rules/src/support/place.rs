@@ -3,7 +3,7 @@
 use gpuwhy_model::Text;
 use gpuwhy_model::facts::Who;
 
-use crate::case::Case;
+use crate::engine::case::Case;
 
 /// `docker`, `podman`, `apptainer`, `kubernetes`, `enroot` or `unknown`.
 pub fn container<'a>(case: &Case<'a>, who: Who) -> Option<&'a str> {

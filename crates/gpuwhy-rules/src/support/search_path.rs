@@ -1,11 +1,10 @@
 //! Remedies that edit a search path, and who owns what is on it.
 
-use gpuwhy_model::facts::{Manager, Object, Owner, OwnerOf, Reason, Who};
-use gpuwhy_model::{Change, Content, Text, Usage};
+use gpuwhy_model::facts::{Manager, Object, Owner, OwnerOf, Reason};
+use gpuwhy_model::{Change, Content, Usage};
 
 use super::changes::directory;
-use crate::case::Case;
-use crate::lead::Lead;
+use crate::engine::prelude::*;
 
 const PATH: &str = "LD_LIBRARY_PATH";
 const PRELOAD: &str = "LD_PRELOAD";
@@ -68,18 +67,18 @@ pub fn stop_preloading(case: &Case, who: Who, file: &Text) -> Option<Change> {
 }
 
 /// Adds the cures that let the loader find `copies`, of which it finds none now.
-pub fn reach<'a>(case: &Case, who: Who, lead: Lead<'a>, copies: &[&Text]) -> Lead<'a> {
+pub fn reach<'a>(case: &Case, who: Who, description: Description, copies: &[&Text]) -> Description {
     let mut directories: Vec<Text> = copies.iter().map(|copy| copy.dir().tidy()).collect();
     directories.dedup();
     let search = directories.iter().rev().map(|directory| Change::prepend(PATH, directory));
     // A script that sets the search path anew undoes the first.
     let load = copies.iter().filter_map(|copy| preload(&copy.tidy()));
-    lead.cure(case, who, "let the loader search that directory", search).cure(case, who, "or load it first", load)
+    description.remedy(case.remedy_by(who, "let the loader search that directory", search)).remedy(case.remedy_by(who, "or load it first", load))
 }
 
 /// Adds the cures that make the loader take `better` for `object`.
-pub fn prefer<'a>(case: &Case, who: Who, mut lead: Lead<'a>, object: &Object, better: &Text) -> Lead<'a> {
-    let Some(winner) = &object.chosen else { return lead };
+pub fn prefer<'a>(case: &Case, who: Who, mut description: Description, object: &Object, better: &Text) -> Description {
+    let Some(winner) = &object.chosen else { return description };
     let link = || link_first(case, who, &object.name, better);
     let only_it = format!("put only the right {} first", object.name.name());
     match &winner.reason {
@@ -88,33 +87,28 @@ pub fn prefer<'a>(case: &Case, who: Who, mut lead: Lead<'a>, object: &Object, be
             let is_next = others.next().is_some_and(|next| next.copy.path == *better);
             if let Some(Owner { manager: Manager::Module, name: Some(name), .. }) = owner(case, who, &winner.path) {
                 let unload = format!("module unload {}", Text::new(name).quoted());
-                lead = if is_next { lead.fix("unload the module that adds it", unload) } else { lead };
+                description = if is_next { description.remedy(Remedy::new("unload the module that adds it").command(unload)) } else { description };
             }
             let title = format!("take {entry} out of {PATH}");
             let is_inherited = case.variable(Who::Shell, PATH).is_some_and(|list| list.entries().any(|e| e == *entry));
             // One directory may be on the list in several spellings.
             let entries = case.variable(who, PATH).into_iter().flat_map(Text::entries);
             let spellings = entries.filter(|other| is_next && other.tidy() == entry.tidy());
-            lead = match is_inherited {
-                true => lead.cure(case, who, title, spellings.map(|entry| Change::remove(PATH, &entry))).cure(
-                    case,
-                    who,
-                    only_it,
-                    link(),
-                ),
+            description = match is_inherited {
+                true => description.remedy(case.remedy_by(who, title, spellings.map(|entry| Change::remove(PATH, &entry)))).remedy(case.remedy_by(who, only_it, link())),
                 // What a script adds cannot be taken out, or outrun, from outside.
-                false => lead.fix(title + where_set(case, who, PATH), without_entry(case, who, PATH, entry)),
+                false => description.remedy(Remedy::new(title + where_set(case, who, PATH)).command(without_entry(case, who, PATH, entry))),
             };
         }
         Reason::Preload => {
-            return lead.cure(case, who, "stop preloading it", stop_preloading(case, who, &winner.path));
+            return description.remedy(case.remedy_by(who, "stop preloading it", stop_preloading(case, who, &winner.path)));
         }
         // LD_LIBRARY_PATH comes too late for these.
         Reason::Rpath { .. } | Reason::AlreadyLoaded | Reason::Path | Reason::PreloadFile | Reason::Interpreter => {}
         Reason::Runpath { .. } | Reason::Cache | Reason::SystemDirectory => {
             let all = [Change::prepend(PATH, &better.dir())];
-            lead = lead.cure(case, who, only_it, link()).cure(case, who, "or put its whole directory first", all);
+            description = description.remedy(case.remedy_by(who, only_it, link())).remedy(case.remedy_by(who, "or put its whole directory first", all));
         }
     }
-    lead.cure(case, who, "load the right copy before all others, in this job only", preload(better))
+    description.remedy(case.remedy_by(who, "load the right copy before all others, in this job only", preload(better)))
 }

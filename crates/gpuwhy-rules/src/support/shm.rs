@@ -1,11 +1,9 @@
 //! Whether a run ran out of room in `/dev/shm`, and what was using it.
 
-use gpuwhy_knowledge::{Kind, field, kind};
-use gpuwhy_model::facts::{Family, Hold, Shm, ShmCensus, Who};
-use gpuwhy_model::{Action, End, Errno, Process, Space, Statement, counted, signal, size};
+use crate::engine::prelude::*;
+use gpuwhy_model::facts::{Family, Hold, Shm, ShmCensus};
+use gpuwhy_model::{Action, End, Errno, Process, Space, counted, signal, size};
 
-use super::tie::{Mishap, Strength, Tie, tie};
-use crate::case::Case;
 
 pub const SHM: &str = "/dev/shm";
 /// A container's default, which runtimes commonly find too small.
@@ -22,7 +20,7 @@ pub struct Shortage<'a> {
     /// The size of the object that did not fit.
     pub wanted: Option<u64>,
     pub seen: Vec<Statement>,
-    pub tie: Tie,
+    pub hypothesis: Hypothesis<'a>,
     own_name: Option<String>,
 }
 
@@ -37,18 +35,20 @@ struct Sign<'a> {
     creating: bool,
 }
 
+impl Sign<'_> {
+    fn steps_after(&self) -> u64 {
+        self.step.map_or(0, |step| self.process.steps.saturating_sub(step))
+    }
+}
+
 pub fn shortage<'a>(case: &Case<'a>) -> Option<Shortage<'a>> {
     let signs = case.processes().iter().flat_map(traced_signs).chain(untraced_sign(case)).chain(failed_write(case));
-    let tied = signs.map(|sign| {
-        let words = Vec::from_iter(sign.name.clone());
-        let mut tie = tie(case, Mishap { process: sign.process, step: sign.step, words: &words, kinds: &MESSAGES });
-        if sign.process.end == Some(End::Signal(signal::BUS)) && sign.says.is_some() && tie.strength != Strength::Loose
-        {
-            tie.strength = Strength::Firm;
-        }
-        (sign, tie)
-    });
-    let (sign, tie) = tied.min_by_key(|(sign, tie)| (std::cmp::Reverse(tie.strength), sign.says.is_none()))?;
+    let sign = signs.min_by_key(|sign| (!case.ended_the_command(sign.process), sign.says.is_none(), sign.steps_after()))?;
+let hypothesis = match (&sign.says, sign.process.end) {
+    (None, _) => Hypothesis::in_process(sign.process),
+    (_, Some(End::Signal(signal::BUS))) => Hypothesis::fatal_to(sign.process),
+    _ => Hypothesis::at_step(sign.process, sign.step),
+};
 
     let who = sign.process.who();
     let census = case.ask(ShmCensus { who, singled_out: Vec::new() })?;
@@ -63,7 +63,7 @@ pub fn shortage<'a>(case: &Case<'a>) -> Option<Shortage<'a>> {
         census,
         wanted,
         seen: Vec::from_iter(sign.says.clone().map(|says| Statement::new(says, "trace"))),
-        tie: if sign.says.is_some() { tie } else { tie.at_most(Strength::Close) },
+        hypothesis: hypothesis.named_by(&sign.name).leading_to(&MESSAGES),
         own_name: sign.name,
     };
     // Without a failed call, the numbers themselves must show that there was no room.

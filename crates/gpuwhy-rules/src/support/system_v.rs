@@ -1,11 +1,9 @@
 //! Whether a run ran into a limit of System V IPC, and what was using it up.
 
-use gpuwhy_knowledge::{field, kind};
-use gpuwhy_model::facts::{Group, Hold, Pool, SystemVCensus, Who};
-use gpuwhy_model::{Action, Errno, Statement, counted, size};
+use crate::engine::prelude::*;
+use gpuwhy_model::facts::{Group, Hold, Pool, SystemVCensus};
+use gpuwhy_model::{Action, Errno, counted, size};
 
-use super::tie::{Mishap, Strength, Tie, tie};
-use crate::case::Case;
 
 pub struct Sort {
     pub noun: &'static str,
@@ -48,7 +46,7 @@ pub struct Exhaustion<'a> {
     pub bound: Bound,
     pub wanted: u64,
     pub seen: Vec<Statement>,
-    pub tie: Tie,
+    pub hypothesis: Hypothesis<'a>,
 }
 
 #[derive(Clone, Copy, PartialEq)]
@@ -95,19 +93,16 @@ pub fn exhaustion<'a>(case: &Case<'a>) -> Option<Exhaustion<'a>> {
             (Errno::ENOSPC, _) => Bound::Objects,
             _ => continue,
         };
-        let words = [sort.call.to_owned()];
-        let tie = tie(case, Mishap { process, step: call.map(|call| call.step), words: &words, kinds: &kinds });
-        let tie = match (call, bound) {
-            // Creating exclusively and then opening what exists is an idiom.
-            (Some(call), Bound::Key(_)) if process.steps > call.step && tie.said.is_none() => continue,
-            (None, _) => tie.at_most(Strength::Close),
-            _ => tie,
-        };
+        let hypothesis = call.map_or(Hypothesis::in_process(process), |call| Hypothesis::at_step(process, call.step));
+let hypothesis = hypothesis.named_by([sort.call]).leading_to(&kinds);
+// Creating exclusively and then opening what exists is an idiom.
+let is_idiom = matches!(bound, Bound::Key(_)) && call.is_some_and(|call| process.steps > call.step);
+let hypothesis = if is_idiom { hypothesis.need(Need::Optional).only_as_cause() } else { hypothesis };
         let says = |_| format!("{} could not get a System V {} ({}: {errno})", process.name(), sort.noun, sort.call);
         let seen = Vec::from_iter(call.map(says).map(|says| Statement::new(says, "trace")));
-        found.push(Exhaustion { who, sort, pool, bound, wanted, seen, tie });
+        found.push((process, Exhaustion { who, sort, pool, bound, wanted, seen, hypothesis }));
     }
-    found.into_iter().min_by_key(|found| std::cmp::Reverse(found.tie.strength))
+    found.into_iter().min_by_key(|(process, _)| !case.ended_the_command(process)).map(|(_, found)| found)
 }
 
 impl<'a> Exhaustion<'a> {

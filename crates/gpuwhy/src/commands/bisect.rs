@@ -1,5 +1,6 @@
 //! `gpuwhy bisect`.
 
+use gpuwhy_model::Situation;
 use anyhow::{Context, Result};
 use gpuwhy_host::describe_machine;
 use gpuwhy_model::{
@@ -69,15 +70,12 @@ fn search(options: &cli::Bisect, inherited: &Inherited, gap: &Gap, result: &mut 
     }
     reruns::finish(&lab, report);
     result.runs = lab.runs;
-    (report.verdict, report.summary) = match found {
-        Err(halt) => (Verdict::Undetermined, format!("the search stopped early: {halt}")),
-        Ok((bisect::Finding::PassesAsItIs, _)) => (Verdict::Ok, "the command passes as it is".into()),
+    let (situation, summary) = match found {
+        Err(halt) => (Situation::Unexplained, format!("the search stopped early: {halt}")),
+        Ok((bisect::Finding::PassesAsItIs, _)) => (Situation::NothingFailed, "the command passes as it is".into()),
         Ok((bisect::Finding::Elsewhere, rules)) => {
             report.causes = rules.map(|rules| rules.causes).unwrap_or_default();
-            let is_sure = report.causes.first().is_some_and(|cause| cause.confidence > Confidence::Possible);
-            let verdict = if is_sure { Verdict::CauseFound } else { Verdict::Undetermined };
-            (
-                verdict,
+            (Situation::Unexplained,
                 "it fails with the snapshot's variables and limits too, so the difference is in files or the machine"
                     .into(),
             )
@@ -93,19 +91,16 @@ fn search(options: &cli::Bisect, inherited: &Inherited, gap: &Gap, result: &mut 
             report.causes = rules.into_iter().flat_map(|rules| rules.causes).filter(explains).collect();
             result.experiment = Some(experiment);
             match is_proven {
-                true => (
-                    Verdict::CauseFound,
-                    format!(
+                true => (Situation::Isolated, format!(
                         "the failure comes down to {} from the snapshot",
                         counted(result.differences.len() as u64, "difference")
                     ),
                 ),
                 false => {
-                    (Verdict::Candidates, "the search ended at these differences, but they did not hold up".into())
-                }
-            }
-        }
-    };
+                    (Situation::Suspected, "the search ended at these differences, but they did not hold up".into()) } } } };
+report.conclude(situation);
+// What the search showed matters more here than a cause's headline.
+report.summary = summary;
 }
 
 /// Whether a cause is about one of the differences.
@@ -117,7 +112,7 @@ fn touches(cause: &Finding, differences: &[Difference]) -> bool {
             change.variable() == Some(name) || matches!(change, Change::Limit { name: limit, .. } if limit == name)
         };
         changes().any(is_changed)
-            || (name.len() > 3 && cause.mentions(name))
-            || bad.as_ref().is_some_and(|value| value.starts_with('/') && cause.mentions(value))
+            || (name.len() > 3 && cause.concerns(name))
+            || bad.as_ref().is_some_and(|value| value.starts_with('/') && cause.concerns(value))
     })
 }

@@ -3,9 +3,8 @@
 //! Sources: the toolkits' `ptxas --help` and `host_config.h`; Clang's `Cuda.cpp`; Spack's `build_systems/cuda.py`.
 //! Checked 2026-12-29.
 
-use gpuwhy_knowledge::{field, kind};
+use crate::engine::prelude::*;
 
-use crate::case::Case;
 use crate::support::cuda::{Release, release};
 
 /// The last release for which each major version of GCC is the newest supported.
@@ -54,11 +53,7 @@ const LAST_WITH: [(&[u32], Release); 4] = [
 
 /// The release of nvcc, if the log shows one and no other.
 pub fn nvcc_release(case: &Case) -> Option<Release> {
-    let mut shown = case
-        .evidence
-        .output
-        .symptoms
-        .iter()
+    let mut shown = case.all_symptoms()
         .filter(|symptom| kind::NVCC_RELEASE.matches(symptom) || kind::HOST_COMPILER_REJECTED.matches(symptom))
         .filter_map(|symptom| release(symptom.field(field::CUDA)?));
     shown.next().filter(|first| shown.all(|other| other == *first))

@@ -6,9 +6,9 @@ mod header_shadowed;
 mod header_too_old;
 mod host_compiler_unsupported;
 mod link_library_missing;
-mod outcome;
+
 mod packages;
-pub mod picks;
+
 mod reorder;
 mod toolkit_mismatch;
 mod tools;
@@ -16,7 +16,9 @@ mod vendor_names;
 
 pub use tools::picture;
 
-pub const CAUSES: &[crate::Cause] = &[
+use crate::engine::cause::Cause;
+
+pub const CAUSES: &[Cause] = &[
     header_shadowed::CAUSE,
     header_too_old::CAUSE,
     header_missing::CAUSE,

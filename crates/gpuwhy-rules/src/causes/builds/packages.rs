@@ -1,6 +1,6 @@
 //! Well-known third parties' headers and libraries. A header that is not here may be the project's own.
 
-use crate::lead::Lead;
+use crate::engine::prelude::*;
 
 /// The project, its Debian package if one name serves, its headers, and its libraries as `-l` names them.
 /// A final `*` stands for any ending. The first row that fits wins.
@@ -132,12 +132,12 @@ fn lists(patterns: &str, name: &str) -> bool {
 }
 
 /// Adds the remedies that install a package's development files.
-pub fn install(lead: Lead<'_>, package: Option<Package>) -> Lead<'_> {
+pub fn install(description: Description, package: Option<Package>) -> Description {
     let project = package.map_or("its project", |package| package.project);
-    let lead = lead.advise(format!("load a module or install a package with the development files of {project}"));
+    let description = description.remedy(Remedy::new(format!("load a module or install a package with the development files of {project}")));
     match package.filter(|package| !package.debian.is_empty()) {
-        Some(package) => lead.admin("on Debian or Ubuntu", format!("apt-get install {}", package.debian)),
-        None => lead,
+        Some(package) => description.remedy(Remedy::new("on Debian or Ubuntu").command(format!("apt-get install {}", package.debian)).needs_root()),
+        None => description,
     }
 }
 

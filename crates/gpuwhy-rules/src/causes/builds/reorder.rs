@@ -1,10 +1,9 @@
 //! Cures that make the compiler or the linker take another copy.
 
-use gpuwhy_model::facts::{Contender, Origin, Who};
-use gpuwhy_model::{Change, Content, Text, Usage};
+use gpuwhy_model::facts::{Contender, Origin};
+use gpuwhy_model::{Change, Content, Usage};
 
-use crate::case::Case;
-use crate::lead::Lead;
+use crate::engine::prelude::*;
 use crate::support::changes::directory;
 
 const INCLUDE_LISTS: [&str; 3] = ["CPATH", "C_INCLUDE_PATH", "CPLUS_INCLUDE_PATH"];
@@ -21,14 +20,14 @@ fn ahead<'c>(copies: &'c [Contender], better: &Contender) -> Vec<&'c Contender> 
 pub fn prefer_header<'a>(
     case: &Case,
     who: Who,
-    mut lead: Lead<'a>,
+    mut description: Description,
     name: &str,
     copies: &[Contender],
     better: &Contender,
-) -> Lead<'a> {
+) -> Description {
     let ahead = ahead(copies, better);
     if better.directory.origin != Origin::NotSearched {
-        lead = take_out(case, who, lead, &ahead);
+        description = take_out(case, who, description, &ahead);
     }
     // gcc ignores CPATH for a directory that it searches anyway, so such a copy needs a directory of its own.
     let is_system = match &better.directory.origin {
@@ -54,21 +53,21 @@ pub fn prefer_header<'a>(
         .filter(by_option)
         .flat_map(|copy| INCLUDE_LISTS[1..].iter().map(|variable| Change::append(variable, &copy.directory.path)));
     let changes = first.map(|first| [first].into_iter().chain(demoted).collect::<Vec<_>>());
-    lead = lead.cure(case, who, format!("put {} first", better.path), changes.unwrap_or_default());
-    by_hand(lead, &ahead)
+    description = description.remedy(case.remedy_by(who, format!("put {} first", better.path), changes.unwrap_or_default()));
+    by_hand(description, &ahead)
 }
 
 /// Adds the cures that make the linker take `better` among the `copies` of a library.
 pub fn prefer_library<'a>(
     case: &Case,
     who: Who,
-    mut lead: Lead<'a>,
+    mut description: Description,
     copies: &[Contender],
     better: &Contender,
-) -> Lead<'a> {
+) -> Description {
     let (ahead, place) = (ahead(copies, better), &better.directory.path);
     if better.directory.origin != Origin::NotSearched {
-        lead = take_out(case, who, lead, &ahead);
+        description = take_out(case, who, description, &ahead);
     }
     let by_option = ahead.iter().any(|copy| matches!(copy.directory.origin, Origin::Flag { .. }));
     let (variable, option) = if by_option { ("LDFLAGS", "-L") } else { ("LIBRARY_PATH", "") };
@@ -81,14 +80,14 @@ pub fn prefer_library<'a>(
         let entry = Text::from_bytes([option.as_bytes(), place.bytes()].concat());
         vec![Change::prepend(variable, &entry), Change::prepend("LD_RUN_PATH", place)]
     };
-    by_hand(lead.cure(case, who, format!("link {}", better.path), first), &ahead)
+    by_hand(description.remedy(case.remedy_by(who, format!("link {}", better.path), first)), &ahead)
 }
 
 /// Adds the cure that takes the directories of `copies` off their search path, if variables put them all there.
-pub fn take_out<'a>(case: &Case, who: Who, lead: Lead<'a>, copies: &[&Contender]) -> Lead<'a> {
+pub fn take_out<'a>(case: &Case, who: Who, description: Description, copies: &[&Contender]) -> Description {
     let each: Vec<Vec<Change>> = copies.iter().map(|copy| removals(case, who, copy)).collect();
     if each.iter().any(Vec::is_empty) {
-        return lead;
+        return description;
     }
     let changes = each.concat();
     let places: Vec<String> = copies.iter().map(|copy| copy.directory.path.to_string()).collect();
@@ -96,7 +95,7 @@ pub fn take_out<'a>(case: &Case, who: Who, lead: Lead<'a>, copies: &[&Contender]
     variables.sort();
     variables.dedup();
     let title = format!("take {} out of {}", places.join(" and "), variables.join(" and "));
-    lead.cure(case, who, title, changes)
+    description.remedy(case.remedy_by(who, title, changes))
 }
 
 /// A module often puts one directory into several variables.
@@ -135,14 +134,14 @@ fn removals(case: &Case, who: Who, copy: &Contender) -> Vec<Change> {
 }
 
 /// What no variable put there.
-fn by_hand<'a>(lead: Lead<'a>, ahead: &[&Contender]) -> Lead<'a> {
-    ahead.iter().fold(lead, |lead, copy| match &copy.directory.origin {
+fn by_hand<'a>(description: Description, ahead: &[&Contender]) -> Description {
+    ahead.iter().fold(description, |description, copy| match &copy.directory.origin {
         Origin::Flag { flag, variable: None } => {
-            lead.advise(format!("take {flag} out of the build's options, or put it last"))
+            description.remedy(Remedy::new(format!("take {flag} out of the build's options, or put it last")))
         }
         Origin::BuiltIn if copy.path.is_under("/usr/local") => {
-            lead.ask_admin(format!("uninstall what put the other copy in {}", copy.directory.path))
+            description.remedy(Remedy::new(format!("uninstall what put the other copy in {}", copy.directory.path)).needs_root())
         }
-        _ => lead,
+        _ => description,
     })
 }

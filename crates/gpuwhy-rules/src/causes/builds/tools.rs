@@ -1,9 +1,9 @@
 //! The build tools that are installed, and the cures that switch among them.
 
-use gpuwhy_model::facts::{BuildTool, BuildTools, ToolFamily, Who};
-use gpuwhy_model::{Change, Content, Layer, Process, Text, Tool, Usage};
+use gpuwhy_model::facts::{BuildTool, BuildTools, ToolFamily};
+use gpuwhy_model::{Change, Content, Layer, Process, Tool, Usage};
 
-use crate::case::Case;
+use crate::engine::prelude::*;
 use crate::support::changes::directory;
 
 /// Those that the environment leads to, and toolkits in their usual places.
@@ -79,3 +79,23 @@ pub fn picture(case: &Case) -> Vec<Layer> {
     let compilers = (!compilers.is_empty()).then(|| Layer::new("compilers", compilers.join(", ")));
     [toolkits("CUDA", ToolFamily::Nvcc), toolkits("ROCm", ToolFamily::Rocm), compilers].into_iter().flatten().collect()
 }
+
+/// That the build failed over a message which the machine bears out. It is observed where a tool was seen to fail.
+pub fn confirmed<'a>(case: &Case<'a>, found: Match<'a>) -> Hypothesis<'a> {
+    let families = [ToolFamily::Nvcc, ToolFamily::Ptxas, ToolFamily::Assembler, ToolFamily::Linker];
+    let is_tool = |process: &Process| Tool::of(&process.program).is_some() || families.iter().any(|family| family.run_by(process).is_some());
+    let failed = case.processes().iter().filter(|process| process.failed() && is_tool(process));
+    let tool = failed.min_by_key(|tool| !case.ended_the_command(tool));
+    let answer = match (found.likelihood, tool) {
+        (NearlyAlways, Some(_)) => Answer::Observed,
+        (NearlyAlways, None) => Answer::Confirms,
+        _ => Answer::Suggests,
+    };
+    Hypothesis::from(found).printed_by(tool).answer(answer).only_as_cause()
+}
+
+/// The same where it is only certain if `tool` was seen to run.
+pub fn confirmed_in<'a>(case: &Case<'a>, found: Match<'a>, tool: &BuildTool) -> Hypothesis<'a> {
+    confirmed(case, found).answer_at_most(if tool.ran { Answer::Observed } else { Answer::Confirms })
+}
+

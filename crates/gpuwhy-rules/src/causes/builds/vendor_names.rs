@@ -1,9 +1,7 @@
 //! Undeclared names that the tables do not know, but that look like a library's own.
 
-use gpuwhy_knowledge::{field, kind};
+use crate::engine::prelude::*;
 
-use crate::case::Case;
-use crate::lead::{Clue, Fit};
 use crate::support::headers::Unknown;
 
 const PREFIXES: &str = "cuda CUDA_ CU_ CUgraph cublas CUBLAS_ cudnn CUDNN_ cusparse CUSPARSE_ cusolver nvml NVML_ nvrtc nccl \
@@ -11,11 +9,11 @@ const PREFIXES: &str = "cuda CUDA_ CU_ CUgraph cublas CUBLAS_ cudnn CUDNN_ cuspa
     rdma_ RDMA_ FI_ ucp_ UCP_ MPI_ PMIX_ hwloc_ HWLOC_ H5 v4l2_ V4L2_ io_uring_ IORING_ perf_event PERF_ BPF_ __NR_ DRM_";
 
 /// In a log, the sign that some header is of another release than the source expects. A live run reads the headers.
-pub fn other_release<'a>(case: &Case<'a>, unknowns: &[Unknown<'a>]) -> Option<Clue<'a>> {
+pub fn other_release<'a>(case: &Case<'a>, unknowns: &[Unknown<'a>]) -> Option<Match<'a>> {
     let is_a_librarys = |name: &str| PREFIXES.split_whitespace().any(|prefix| name.starts_with(prefix));
     let unknown = unknowns.iter().find(|unknown| is_a_librarys(&unknown.name) && !is_misspelt(unknown));
-    let named = unknown.map(|unknown| Clue { symptom: unknown.symptom, fit: Fit::Sometimes });
-    case.clue(&[(kind::HEADER_VERSION_REFUSED, Fit::Usual)]).or(named).filter(|_| !case.is_live())
+    let named = unknown.map(|unknown| Match::new(unknown.symptom, Sometimes));
+    case.best_match(&[(kind::HEADER_VERSION_REFUSED, Usual)]).or(named).filter(|_| !case.is_live())
 }
 
 /// The compiler suggests a name of nearly the same length.

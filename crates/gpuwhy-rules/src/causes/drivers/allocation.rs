@@ -2,7 +2,7 @@
 
 use gpuwhy_model::Text;
 
-use super::scene::Scene;
+use super::view::GpuView;
 use crate::support::place::slurm_job;
 
 /// Those that list the GPUs come first.
@@ -17,18 +17,18 @@ const GRANTS: [&str; 7] = [
 ];
 
 /// The job's GPUs, by their numbers on the node.
-pub fn granted<'a>(scene: &Scene<'_, 'a>) -> Option<&'a Text> {
-    GRANTS[..2].iter().find_map(|name| scene.case.variable(scene.who, name))
+pub fn granted<'a>(view: &GpuView<'a>) -> Option<&'a Text> {
+    GRANTS[..2].iter().find_map(|name| view.case.variable(view.who, name))
 }
 
-pub fn is_in_job(scene: &Scene) -> bool {
+pub fn is_in_job(view: &GpuView) -> bool {
     let others = ["PBS_JOBID", "LSB_JOBID", "FLUX_JOB_ID"];
-    slurm_job(scene.case, scene.who).is_some()
-        || others.iter().any(|name| scene.case.variable(scene.who, name).is_some())
+    slurm_job(view.case, view.who).is_some()
+        || others.iter().any(|name| view.case.variable(view.who, name).is_some())
 }
 
 /// The id of the job, if it shows no GPU.
-pub fn job_without_gpu<'a>(scene: &Scene<'_, 'a>) -> Option<&'a Text> {
-    let counts = |name: &&str| scene.case.variable(scene.who, name).is_some_and(|count| *count != "0");
-    slurm_job(scene.case, scene.who).filter(|_| granted(scene).is_none() && !GRANTS[2..].iter().any(counts))
+pub fn job_without_gpu<'a>(view: &GpuView<'a>) -> Option<&'a Text> {
+    let counts = |name: &&str| view.case.variable(view.who, name).is_some_and(|count| *count != "0");
+    slurm_job(view.case, view.who).filter(|_| granted(view).is_none() && !GRANTS[2..].iter().any(counts))
 }

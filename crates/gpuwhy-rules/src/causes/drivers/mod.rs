@@ -15,17 +15,21 @@ mod gpu_arch_unsupported;
 mod gpu_hardware_fault;
 mod gpu_memory_exhausted;
 mod gpu_not_allocated;
-mod last_words;
+
 mod live;
 mod nouveau_conflict;
 mod reading;
-mod scene;
+
 mod secure_boot_blocks_module;
 mod selection;
 mod stack;
 mod vgpu_unlicensed;
+mod view;
 
-pub const CAUSES: &[crate::Cause] = &[
+use crate::engine::prelude::*;
+pub use stack::layers as picture;
+
+pub const CAUSES: &[Cause] = &[
     driver_not_loaded::CAUSE,
     driver_library_mismatch::CAUSE,
     driver_too_old::CAUSE,
@@ -47,6 +51,5 @@ pub const CAUSES: &[crate::Cause] = &[
     cpu_only_build::CAUSE,
 ];
 
-pub fn picture(case: &crate::case::Case) -> Vec<gpuwhy_model::Layer> {
-    stack::layers(case)
-}
+/// Whether the shell's jobs would find a GPU to compute on.
+pub fn has_gpus(case: &Case) -> bool { !live::in_use(case).is_empty() }

@@ -1,12 +1,10 @@
 //! How the rules of this section read a log.
 
-use std::cmp::Reverse;
 
-use gpuwhy_knowledge::{Kind, field, kind};
-use gpuwhy_model::{Line, Role, Symptom};
 
-use crate::case::Case;
-use crate::lead::{Clue, Fit};
+use crate::engine::prelude::*;
+
+
 
 /// The ways in which a runtime says that it has no GPU.
 pub const NO_GPU: [Kind; 4] =
@@ -33,25 +31,25 @@ pub const CUDA_ERRORS: &[(u64, Kind)] = &[
     (999, kind::CUDA_UNKNOWN_ERROR),
 ];
 
-/// As `Case::clue`, but a CUDA error number stands for its text, and a complaint that the program outlived counts
-/// for little.
-pub fn best_clue<'a>(case: &Case<'a>, fits: &[(Kind, Fit)]) -> Option<Clue<'a>> {
-    let clues = case.evidence.output.symptoms.iter().enumerate().filter_map(|(position, symptom)| {
+/// As `Case::best_match`, but a CUDA error number stands for its text.
+pub fn best_message<'a>(case: &Case<'a>, table: &[(Kind, Likelihood)]) -> Option<Match<'a>> {
+    case.best(case.all_symptoms().filter_map(|symptom| {
         let numbered = numbered_kind(symptom);
-        let said = |kind: &Kind| match numbered {
+        let is_said = |kind: &Kind| match numbered {
             Some(numbered) => numbered.id == kind.id,
             None => kind.matches(symptom) || kind.id == kind::NO_CUDA_DRIVER.id && is_missing_driver_library(symptom),
         };
-        let fit = fits.iter().filter(|(kind, _)| said(kind)).map(|&(_, fit)| fit).max()?;
-        let fit = match () {
-            _ if outlived(case, symptom) => Fit::Rare,
-            // Old runtimes numbered their errors differently, and programs have codes of their own.
-            _ if numbered.is_some() && symptom.number(field::CODE) < Some(200) => fit.min(Fit::Usual),
-            _ => fit,
-        };
-        Some(((Reverse(fit), symptom.soft, numbered.is_some(), position), Clue { symptom, fit }))
-    });
-    clues.min_by_key(|(order, _)| *order).map(|(_, clue)| clue)
+        let likelihood = table.iter().filter(|(kind, _)| is_said(kind)).map(|&(_, likelihood)| likelihood).max()?;
+        // Old runtimes numbered their errors differently, and programs have codes of their own.
+        let is_ambiguous = numbered.is_some() && symptom.number(field::CODE) < Some(200);
+        Some(Match::new(symptom, likelihood).at_most(Usual.raised_if(!is_ambiguous)))
+    }))
+}
+
+/// A job that goes on after it has found no GPU runs on the CPU.
+pub fn hypothesis(found: Match) -> Hypothesis {
+    let finds_none = NO_GPU.iter().chain(&[kind::NO_GPU_SUPPORT, kind::GPU_SUPPORT_DOUBTED]).any(|kind| found.is(*kind));
+    if finds_none { Hypothesis::from(found).degrading() } else { found.into() }
 }
 
 fn numbered_kind(symptom: &Symptom) -> Option<Kind> {
@@ -64,31 +62,10 @@ fn is_missing_driver_library(symptom: &Symptom) -> bool {
         && matches!(symptom.field(field::LIBRARY), Some("libcuda.so.1" | "libnvidia-ml.so.1"))
 }
 
-/// Frameworks complain of a missing GPU and carry on without it. Did this one then fail over something else?
-fn outlived(case: &Case, symptom: &Symptom) -> bool {
-    const GPU_WORDS: [&str; 12] =
-        ["cuda", "gpu", "nvidia", "nvml", "device", "driver", "hip", "rocm", "xpu", "cudnn", "cublas", "nccl"];
-    let unrelated = |line: &Line| {
-        let text = line.text.to_lowercase();
-        line.source == symptom.line.source
-            && line.number > symptom.line.number
-            // A bare assertion is as likely as not the program's check for a GPU.
-            && text != "assertionerror"
-            && !GPU_WORDS.iter().any(|word| text.contains(word))
-    };
-    let output = &case.evidence.output;
-    let errors = output.symptoms.iter().filter(|other| !other.soft && matches!(other.role, Role::Error | Role::Bug));
-    let exceptions = output.tail.iter().filter(|line| line.text.contains("Error: "));
-    let carries_on = symptom.soft || symptom.line.text.contains("failed call to cuInit");
-    carries_on && errors.map(|error| &error.line).chain(exceptions).any(unrelated)
-}
 
-pub fn settles_if(shown: bool, otherwise: Fit) -> Fit {
-    if shown { Fit::Settles } else { otherwise }
-}
 
 pub fn sees_no_gpu<'a>(case: &Case<'a>) -> Option<&'a Symptom> {
-    best_clue(case, &NO_GPU.map(|kind| (kind, Fit::Usual))).map(|clue| clue.symptom)
+    best_message(case, &NO_GPU.map(|kind| (kind, Usual))).map(|found| found.symptom)
 }
 
 /// The sign of a container, where nothing shows that it was given a GPU.
@@ -114,9 +91,6 @@ pub fn module<'a>(case: &Case<'a>) -> &'a str {
     let named = kinds.into_iter().flat_map(|kind| case.symptoms(kind)).find_map(|symptom| symptom.field(field::MODULE));
     let of_amd = [kind::NO_HIP_DEVICE, kind::HSA_INIT_FAILED, kind::KFD_HAS_NO_GPU].into_iter().any(|k| case.has(k))
         || case.symptoms(kind::GPU_NODE_ABSENT).any(|node| node.field(field::PATH) == Some("/dev/kfd"));
-    named.unwrap_or(match () {
-        _ if of_amd => "amdgpu",
-        _ if case.has(kind::NO_LEVEL_ZERO_DEVICE) => "i915",
-        _ => "nvidia",
-    })
+    let of_intel = case.has(kind::NO_LEVEL_ZERO_DEVICE);
+named.unwrap_or(if of_amd { "amdgpu" } else if of_intel { "i915" } else { "nvidia" })
 }

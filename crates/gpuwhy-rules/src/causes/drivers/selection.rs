@@ -3,8 +3,9 @@
 use gpuwhy_model::facts::{Vendor, Who};
 use gpuwhy_model::{Text, counted};
 
-use super::scene::Scene;
+use super::view::GpuView;
 
+#[derive(Clone)]
 pub struct Selection<'a> {
     pub name: &'static str,
     pub value: &'a Text,
@@ -17,14 +18,14 @@ pub struct Selection<'a> {
 }
 
 /// Also where it is empty.
-pub fn value_of<'a>(scene: &Scene<'_, 'a>, who: Who, name: &str) -> Option<&'a Text> {
-    let variables = &scene.case.evidence.context(who)?.environment.0;
+pub fn value_of<'a>(view: &GpuView<'a>, who: Who, name: &str) -> Option<&'a Text> {
+    let variables = &view.case.evidence.context(who)?.environment.0;
     variables.iter().find(|(key, _)| *key == name).map(|(_, value)| value)
 }
 
 /// Those that are set, in the order that they apply. Each numbers the GPUs that the one before has left.
-pub fn all<'a>(scene: &Scene<'_, 'a>) -> Vec<Selection<'a>> {
-    let layers: &[&[&'static str]] = match scene.maker {
+pub fn all<'a>(view: &GpuView<'a>) -> Vec<Selection<'a>> {
+    let layers: &[&[&'static str]] = match view.vendor {
         Vendor::Nvidia => &[&["CUDA_VISIBLE_DEVICES"]],
         Vendor::Amd => {
             &[&["ROCR_VISIBLE_DEVICES"], &["HIP_VISIBLE_DEVICES", "CUDA_VISIBLE_DEVICES", "GPU_DEVICE_ORDINAL"]]
@@ -33,21 +34,21 @@ pub fn all<'a>(scene: &Scene<'_, 'a>) -> Vec<Selection<'a>> {
     };
     let mut selections: Vec<Selection> = Vec::new();
     for names in layers {
-        let set = names.iter().find_map(|name| Some((*name, value_of(scene, scene.who, name)?)));
+        let set = names.iter().find_map(|name| Some((*name, value_of(view, view.who, name)?)));
         // Level Zero takes an empty mask for none.
-        if let Some((name, value)) = set.filter(|(_, value)| scene.maker != Vendor::Intel || !value.is_empty()) {
-            selections.push(read(scene, name, value, selections.last().map(|last| last.leaves).or(count(scene))));
+        if let Some((name, value)) = set.filter(|(_, value)| view.vendor != Vendor::Intel || !value.is_empty()) {
+            selections.push(read(view, name, value, selections.last().map(|last| last.leaves).or(count(view))));
         }
     }
     selections
 }
 
 /// The GPUs that the runtime numbers: those that this process can open.
-fn count(scene: &Scene) -> Option<usize> {
-    let (nodes, cards) = (scene.gpu_nodes(), scene.cards());
-    let open = nodes.iter().filter(|node| !scene.is_filtered(node)).count();
-    let count = match scene.maker {
-        Vendor::Amd if !scene.gpus.kfd_targets.is_empty() => scene.gpus.kfd_targets.len(),
+fn count(view: &GpuView) -> Option<usize> {
+    let (nodes, cards) = (view.gpu_nodes(), view.cards());
+    let open = nodes.iter().filter(|node| !view.is_filtered(node)).count();
+    let count = match view.vendor {
+        Vendor::Amd if !view.gpus.kfd_targets.is_empty() => view.gpus.kfd_targets.len(),
         // Each of a Data Center GPU Max's two stacks is a device.
         Vendor::Intel if cards.iter().any(|card| card.device >> 8 == 0x0b) => 2 * open,
         _ if nodes.is_empty() => cards.len(),
@@ -56,8 +57,8 @@ fn count(scene: &Scene) -> Option<usize> {
     Some(count).filter(|count| *count > 0)
 }
 
-pub fn read<'a>(scene: &Scene, name: &'static str, value: &'a Text, among: Option<usize>) -> Selection<'a> {
-    let (text, cards) = (value.lossy(), scene.cards());
+pub fn read<'a>(view: &GpuView, name: &'static str, value: &'a Text, among: Option<usize>) -> Selection<'a> {
+    let (text, cards) = (value.lossy(), view.cards());
     let uuids: Option<Vec<&String>> = cards.iter().map(|card| card.uuid.as_ref()).collect();
     let is_unknown =
         |entry| uuids.as_ref().is_some_and(|all| !all.is_empty() && !all.iter().any(|id| is_named(id, entry)));
@@ -74,7 +75,7 @@ pub fn read<'a>(scene: &Scene, name: &'static str, value: &'a Text, among: Optio
     };
     let stop = entries.iter().enumerate().find_map(|(at, entry)| Some((at, flaw(entry)?)));
     let leaves = stop.as_ref().map_or(entries.len(), |(at, _)| *at);
-    let repeated = (1..leaves).find(|&at| scene.maker == Vendor::Nvidia && entries[..at].contains(&entries[at]));
+    let repeated = (1..leaves).find(|&at| view.vendor == Vendor::Nvidia && entries[..at].contains(&entries[at]));
     match repeated {
         Some(at) => {
             let flaw = Some(format!("{} is listed twice, so CUDA rejects the whole list", entries[at]));
@@ -85,12 +86,12 @@ pub fn read<'a>(scene: &Scene, name: &'static str, value: &'a Text, among: Optio
 }
 
 /// Whether a GPU, by its place in the driver's list, is among those chosen.
-pub fn includes(scene: &Scene, place: usize, uuid: Option<&str>) -> bool {
+pub fn includes(view: &GpuView, place: usize, uuid: Option<&str>) -> bool {
     let names_it = |entry: &str| match index(entry) {
         Some(index) => index == place,
         None => uuid.is_none_or(|uuid| is_named(uuid, entry)),
     };
-    all(scene)
+    all(view)
         .first()
         .is_none_or(|chosen| chosen.value.lossy().split(',').map(str::trim).take(chosen.leaves).any(names_it))
 }

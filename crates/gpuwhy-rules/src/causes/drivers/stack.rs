@@ -1,12 +1,12 @@
 //! The GPUs and their driver, for the picture that `check` gives.
 
-use gpuwhy_model::facts::{GpuCard, GpuCensus, GpuInventory, Vendor, Who};
+use gpuwhy_model::facts::{GpuCard, GpuCensus, GpuInventory, Vendor};
 use gpuwhy_model::{Layer, counted};
 
 use super::live::in_use;
-use super::scene::Scene;
+use super::view::GpuView;
 use super::selection;
-use crate::case::Case;
+use crate::engine::prelude::*;
 
 pub fn layers(case: &Case) -> Vec<Layer> {
     let Some(gpus) = case.ask(GpuCensus { who: Who::Shell }) else { return Vec::new() };
@@ -32,14 +32,14 @@ fn cards(gpus: &GpuInventory) -> Vec<String> {
 }
 
 /// What this shell gets of them, where that is not simply all.
-fn reach(scene: &Scene) -> Vec<String> {
-    let nodes = scene.gpu_nodes();
+fn reach(view: &GpuView) -> Vec<String> {
+    let nodes = view.gpu_nodes();
     let open = nodes.iter().filter(|node| node.file.may.write && !node.filtered).count();
     // Outside a container, NVIDIA's nodes appear on first use.
-    let is_early = nodes.is_empty() && scene.maker == Vendor::Nvidia && scene.container().is_none();
-    let differs = open != scene.cards().len() && !is_early;
-    let reached = differs.then(|| format!("{} within reach", counted(open as u64, &format!("{} GPU", scene.maker))));
-    let chosen = selection::all(scene).into_iter().map(|chosen| format!("{}={}", chosen.name, chosen.value.quoted()));
+    let is_early = nodes.is_empty() && view.vendor == Vendor::Nvidia && view.container().is_none();
+    let differs = open != view.cards().len() && !is_early;
+    let reached = differs.then(|| format!("{} within reach", counted(open as u64, &format!("{} GPU", view.vendor))));
+    let chosen = selection::all(view).into_iter().map(|chosen| format!("{}={}", chosen.name, chosen.value.quoted()));
     reached.into_iter().chain(chosen).collect()
 }
 

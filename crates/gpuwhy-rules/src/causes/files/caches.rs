@@ -1,10 +1,7 @@
 //! The runtimes that keep a cache: where each keeps it, and the variable that moves it.
 
-use gpuwhy_knowledge::{field, kind};
-use gpuwhy_model::{Symptom, Text};
+use crate::engine::prelude::*;
 
-use crate::case::Case;
-use crate::causes::loader::clues::near;
 
 #[derive(Clone, Copy, PartialEq)]
 pub struct Cache {
@@ -120,7 +117,7 @@ impl Cache {
             |symptom: &Symptom| RUNTIMES.into_iter().find(|cache| symptom.field(field::RUNTIME) == Some(cache.runtime));
         named(symptom)
             .or_else(|| symptom.field(field::PATH).and_then(Cache::holding))
-            .or_else(|| near(case, kind::CACHE_CODE_RUNNING, symptom).last().and_then(named))
+            .or_else(|| case.near(kind::CACHE_CODE_RUNNING, symptom).last().and_then(named))
     }
 
     /// Like `of`, with the temporary directory where nothing names a cache.

@@ -1,11 +1,8 @@
 //! What a message alone says about a file and its place.
 
-use gpuwhy_knowledge::{field, kind};
-use gpuwhy_model::Symptom;
+use crate::engine::prelude::*;
 
 use super::caches::Cache;
-use crate::case::Case;
-use crate::causes::loader::clues::near;
 
 pub fn is_cache(path: &str) -> bool {
     Cache::holding(path).is_some()
@@ -23,5 +20,5 @@ pub fn looks_shared(path: &str) -> bool {
 
 /// Whether a Python traceback shows that the failing call was to `create`, `execute` or `share` something.
 pub fn step<'a>(case: &Case<'a>, symptom: &'a Symptom, what: &str) -> bool {
-    near(case, kind::PYTHON_FILE_STEP, symptom).any(|frame| frame.field(field::STEP) == Some(what))
+    case.near(kind::PYTHON_FILE_STEP, symptom).any(|frame| frame.field(field::STEP) == Some(what))
 }

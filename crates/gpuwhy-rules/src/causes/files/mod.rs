@@ -8,13 +8,15 @@ mod jit_cache_corrupt;
 mod jit_tool_missing;
 mod noexec_mount;
 mod place;
-mod refuge;
-mod signs;
+mod relocation;
+mod calls;
 mod survey;
 
 pub use survey::picture;
 
-pub const CAUSES: &[crate::Cause] = &[
+use crate::engine::cause::Cause;
+
+pub const CAUSES: &[Cause] = &[
     noexec_mount::CAUSE,
     exec_denied_by_policy::CAUSE,
     cache_unwritable::CAUSE,

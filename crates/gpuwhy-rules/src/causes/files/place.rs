@@ -1,11 +1,10 @@
 //! A temporary or cache directory as one process has it: where it is, and what chose it.
 
-use gpuwhy_knowledge::field;
-use gpuwhy_model::facts::{RealPath, Who};
-use gpuwhy_model::{Mount, Statement, Symptom, Text};
+use crate::engine::prelude::*;
+use gpuwhy_model::facts::{RealPath};
+use gpuwhy_model::{Mount};
 
 use super::caches::{Cache, GENERAL, JVM, Location, OTHER, RUNTIMES, Sign, TEMPORARY};
-use crate::case::Case;
 
 pub const JVM_OPTION: &str = "-Djava.io.tmpdir=";
 pub const XDG: &str = "XDG_CACHE_HOME";

@@ -1,13 +1,12 @@
 //! The temporary and cache directories that jobs on this machine would use, for `check`.
 
-use gpuwhy_model::facts::{Api, CompilingPackages, Driver, ProgramsNamed, RegisteredDrivers, RoomAt, Who};
+use gpuwhy_model::facts::{Api, CompilingPackages, Driver, ProgramsNamed, RegisteredDrivers, RoomAt};
 use gpuwhy_model::{Layer, size};
 
 use super::caches::{Cache, GENERAL, JVM, RUNTIMES, Sign, TEMPORARY, Use};
 use super::place::{Place, is_loaded};
-use super::refuge::Refuge;
-use crate::case::Case;
-use crate::lead::Lead;
+use super::relocation::Target;
+use crate::engine::prelude::*;
 
 const WHO: Who = Who::Shell;
 
@@ -24,7 +23,7 @@ pub fn places(case: &Case) -> Vec<Place> {
     let mut places: Vec<Place> = RUNTIMES.into_iter().filter_map(of).filter(is_wanted).collect();
     places.extend([TEMPORARY, GENERAL].into_iter().filter_map(of));
     let has_java = case.ask(ProgramsNamed { who: WHO, name: "java".into() }).is_some_and(|found| !found.is_empty());
-    places.extend(has_java.then(|| of(JVM)).flatten());
+    if has_java { places.extend(of(JVM)); }
     // Many launchers ignore TMPDIR.
     if places.iter().all(|place| place.root != "/tmp") {
         places.push(Place {
@@ -77,19 +76,19 @@ pub fn names(places: &[Place]) -> String {
     }
 }
 
-/// Completes a finding about several places with one cure that moves them all.
-pub fn hazard<'a>(case: &Case, lead: Lead<'a>, places: &[Place], title: &str, refuge: Refuge) -> Lead<'a> {
-    let lead = lead.stating(places.iter().map(Place::origin));
-    let first_cure = |place: &Place| {
-        let moved = place.moved(case, Lead::new(lead.finding.confidence, "", ""), title, refuge);
-        moved.finding.remedies.into_iter().next().map(|remedy| remedy.changes).unwrap_or_default()
+/// Completes a finding about several places with one remedy that moves them all.
+pub fn move_all<'a>(case: &Case, description: Description, places: &[Place], title: &str, target: Target) -> Description {
+    let description = description.stating(places.iter().map(Place::origin));
+    let first_remedy = |place: &Place| {
+        let moved = place.moved(case, Description::default(), title, target);
+        moved.remedies.into_iter().next().map(|remedy| remedy.changes).unwrap_or_default()
     };
-    let mut changes: Vec<_> = places.iter().flat_map(first_cure).collect();
+    let mut changes: Vec<_> = places.iter().flat_map(first_remedy).collect();
     changes.sort_by(|a, b| a.variable().cmp(&b.variable()));
     changes.dedup();
-    let lead = if changes.is_empty() { lead.advise(title) } else { lead.cure(case, WHO, title, changes) };
+    let description = if changes.is_empty() { description.remedy(Remedy::new(title)) } else { description.remedy(case.remedy_by(WHO, title, changes)) };
     let is_needed = |place: &Place| place.cache.usage != Use::Optional && is_installed(case, &place.cache);
-    if places.iter().any(is_needed) { lead.critical() } else { lead }
+    description.critical_if(places.iter().any(is_needed))
 }
 
 pub fn picture(case: &Case) -> Vec<Layer> {

@@ -7,15 +7,17 @@ mod rdma_provider_missing;
 mod rdma_stack_mixed;
 mod roce_gid_wrong;
 mod settings;
-mod signs;
+
 mod stack;
 mod transport_unavailable;
-mod weight;
+
 mod wrong_network_interface;
 
 pub use stack::picture;
 
-pub const CAUSES: &[crate::Cause] = &[
+use crate::engine::cause::Cause;
+
+pub const CAUSES: &[Cause] = &[
     rdma_stack_mixed::CAUSE,
     rdma_provider_missing::CAUSE,
     rdma_port_down::CAUSE,

@@ -1,14 +1,17 @@
 //! The RDMA ports, and which of them a job chooses.
 
+use gpuwhy_model::{Process, Role};
 use std::fmt;
 
-use gpuwhy_model::Text;
-use gpuwhy_model::facts::{LoadOf, Object, Rdma, RdmaDevice, RdmaPort, VerbsProvider, VerbsProviders, Who};
+use gpuwhy_model::facts::{LoadOf, Object, Rdma, RdmaDevice, RdmaPort, VerbsProvider, VerbsProviders};
 
 use super::settings::Setting;
-use crate::case::Case;
+use crate::engine::prelude::*;
 use crate::support::frameworks::mapped_named;
 
+/// The libraries through which a program reaches an RDMA device.
+const VERBS: &[&str] = &["libibverbs", "libibumad", "librdmacm", "libuct_ib", "libnccl", "librccl"];
+pub const RDMA: Topic = Topic::new(&["rdma*", "ib", "ibv*", "infiniband", "verbs", "hca*", "mlx*", "roce", "adapter*", "nic", "nics", "device*", "fabric*"]);
 pub const CHOOSERS: [&str; 4] =
     ["NCCL_IB_HCA", "UCX_NET_DEVICES", "OMPI_MCA_btl_openib_if_include", "NVSHMEM_HCA_LIST"];
 
@@ -86,3 +89,10 @@ pub fn providers<'a>(case: &Case<'a>, who: Who) -> Vec<(&'a RdmaDevice, &'a Verb
     let needing = |name| devices.iter().find(|device| device.provider.as_ref() == Some(name));
     found.into_iter().flatten().filter_map(|provider| Some((needing(&provider.name)?, provider))).collect()
 }
+
+/// A process that failed and used RDMA. Below the level `events` no libraries are seen, and only its words can show that.
+pub fn user<'a>(case: &Case<'a>, messages: &[(Kind, Likelihood)]) -> Option<&'a Process> {
+    let has_said_so = case.matches(messages).iter().any(|found| found.symptom.role == Role::Fact);
+    case.user_of(VERBS).or(case.culprit().filter(|_| has_said_so))
+}
+

@@ -2,13 +2,11 @@
 
 use std::fmt;
 
-use gpuwhy_knowledge::field;
-use gpuwhy_model::facts::{Transports, Who};
-use gpuwhy_model::{Change, Role, Text};
+use crate::engine::prelude::*;
+use gpuwhy_model::facts::{Transports};
+use gpuwhy_model::{Change, Role};
 
-use super::signs::had_any;
-use crate::case::Case;
-use crate::lead::Lead;
+
 
 /// How each library's variables begin, and its files.
 const LIBRARIES: [(&str, &[&str]); 10] = [
@@ -81,23 +79,23 @@ impl Setting {
     }
 
     /// Adds the remedy that gives it another value.
-    pub fn set<'a>(&self, case: &Case, who: Who, lead: Lead<'a>, title: &str, value: &str) -> Lead<'a> {
+    pub fn set<'a>(&self, case: &Case, who: Who, description: Description, title: &str, value: &str) -> Description {
         match self.origin {
-            Origin::Command => lead.advise(format!("{title}: change it to {value} on the command line")),
-            _ => lead.cure(case, who, title, [Change::set(self.variable, value)]),
+            Origin::Command => description.remedy(Remedy::new(format!("{title}: change it to {value} on the command line"))),
+            _ => description.remedy(case.remedy_by(who, title, [Change::set(self.variable, value)])),
         }
     }
 
     /// Adds the remedy that leaves the choice to the library. `neutral` is a value that overrides a file to that end.
-    pub fn clear<'a>(&self, case: &Case, who: Who, lead: Lead<'a>, neutral: Option<&str>) -> Lead<'a> {
+    pub fn clear<'a>(&self, case: &Case, who: Who, description: Description, neutral: Option<&str>) -> Description {
         let title = "let the library choose";
         match (&self.origin, neutral) {
-            (Origin::Environment, _) => lead.cure(case, who, title, [Change::unset(self.variable)]),
+            (Origin::Environment, _) => description.remedy(case.remedy_by(who, title, [Change::unset(self.variable)])),
             (Origin::File(file), Some(value)) => {
-                self.set(case, who, lead, title, value).advise(format!("or take the setting out of {file}"))
+                self.set(case, who, description, title, value).remedy(Remedy::new(format!("or take the setting out of {file}")))
             }
-            (Origin::File(file), None) => lead.advise(format!("{title}: take the setting out of {file}")),
-            (Origin::Command, _) => lead.advise(format!("{title}: take the setting off the command line")),
+            (Origin::File(file), None) => description.remedy(Remedy::new(format!("{title}: take the setting out of {file}"))),
+            (Origin::Command, _) => description.remedy(Remedy::new(format!("{title}: take the setting off the command line"))),
         }
     }
 
@@ -112,7 +110,7 @@ impl Setting {
     /// Whether that library was loaded, and no other complained but an MPI on top of it.
     pub fn may_matter(&self, case: &Case) -> bool {
         let is_below_mpi = ["UCX_", "FI_"].contains(&self.library().0);
-        had_any(case, self.library().1) && speakers(case).all(|variable| is_below_mpi && variable.starts_with("OMPI_"))
+        case.user_of(self.library().1).is_some() && speakers(case).all(|variable| is_below_mpi && variable.starts_with("OMPI_"))
     }
 
     fn library(&self) -> (&'static str, &'static [&'static str]) {
@@ -122,7 +120,7 @@ impl Setting {
 
 /// A variable of each library that complained.
 fn speakers<'a>(case: &Case<'a>) -> impl Iterator<Item = &'a str> + use<'a> {
-    let complaints = case.evidence.output.symptoms.iter().filter(|symptom| symptom.role == Role::Error);
+    let complaints = Vec::from_iter(case.all_symptoms()).into_iter().filter(|symptom| symptom.role == Role::Error);
     complaints.filter_map(|it| it.field(field::VARIABLE).or(it.line.text.contains("NCCL WARN").then_some("NCCL_")))
 }
 

@@ -1,10 +1,10 @@
 //! The RDMA and MPI lines of `check`'s picture.
 
 use gpuwhy_model::Layer;
-use gpuwhy_model::facts::{MpiOf, Rdma, RealPath, Who};
+use gpuwhy_model::facts::{MpiOf, Rdma, RealPath};
 
 use super::ports;
-use crate::case::Case;
+use crate::engine::prelude::*;
 
 const WHO: Who = Who::Shell;
 

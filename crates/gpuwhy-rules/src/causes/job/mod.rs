@@ -1,21 +1,23 @@
 mod connection_stalled;
 mod filesystem_unresponsive;
+mod job_cancelled;
 mod lock_held;
 mod node_failure;
 mod preempted;
-pub mod record;
 mod time_limit;
 
 use gpuwhy_model::Layer;
 use gpuwhy_model::facts::Who;
 
-use crate::case::Case;
+use crate::engine::case::Case;
+use crate::engine::cause::Cause;
 use crate::support::place::slurm_job;
 
-pub const CAUSES: &[crate::Cause] = &[
+pub const CAUSES: &[Cause] = &[
     time_limit::CAUSE,
     preempted::CAUSE,
     node_failure::CAUSE,
+    job_cancelled::CAUSE,
     filesystem_unresponsive::CAUSE,
     lock_held::CAUSE,
     connection_stalled::CAUSE,

@@ -1,29 +1,27 @@
 //! For `check`: system libraries that an installer or a repair has changed.
 
-use gpuwhy_model::facts::{Alteration, Altered, AlteredLibraries, Who};
-use gpuwhy_model::{Confidence, Text};
+use gpuwhy_model::facts::{Alteration, Altered, AlteredLibraries};
 
-use crate::case::Case;
-use crate::lead::Lead;
+use crate::engine::prelude::*;
 
 pub fn altered<'a>(case: &Case<'a>) -> impl Iterator<Item = &'a Altered> + use<'a> {
     case.ask(AlteredLibraries { who: Who::Shell }).into_iter().flatten()
 }
 
-pub fn hazard<'a>(Altered { path, package, alteration }: &Altered) -> Lead<'a> {
+impl Fault for Altered {
+fn describe(&self, _: &Case, _: Certainty) -> Description {
+let Altered { path, package, alteration } = self;
     let now = match alteration {
         Alteration::Gone => "is gone".into(),
         Alteration::Replaced => "has been replaced".into(),
         Alteration::Relinked(target) => format!("now leads to {target}"),
     };
-    Lead::new(Confidence::Observed, path, format!("{path}, which {package} installed, {now}"))
+    Description::new( path, format!("{path}, which {package} installed, {now}"))
         .because(
             "it differs from the package's record, as after an installer or a repair by hand",
             "/var/lib/dpkg/info",
         )
-        .admin(
-            "put the package's own files back",
-            format!("apt-get install --reinstall {}", Text::new(package).quoted()),
-        )
+        .remedy(Remedy::new("put the package's own files back").command(format!("apt-get install --reinstall {}", Text::new(package).quoted())).needs_root())
         .avoid("another link or copy made by hand lasts only until the next upgrade or ldconfig")
+}
 }

@@ -1,6 +1,6 @@
 mod abi_mismatch;
 mod altered;
-pub(super) mod clues;
+
 mod container_host_library;
 mod cpu_instruction_missing;
 mod duplicate_runtime;
@@ -16,7 +16,9 @@ mod static_tls_exhausted;
 mod stub_library;
 mod wrong_architecture;
 
-pub const CAUSES: &[crate::Cause] = &[
+use crate::engine::cause::Cause;
+
+pub const CAUSES: &[Cause] = &[
     library_missing::CAUSE,
     library_shadowed::CAUSE,
     library_too_old::CAUSE,

@@ -1,14 +1,11 @@
 //! The drivers of one API as a process finds them: what `icd-missing` and `icd-broken` share.
 
-use gpuwhy_knowledge::kind;
-use gpuwhy_model::facts::{Api, Driver, Lack, Load, Problem, Provides, Registry, RegistryOf, Who};
-use gpuwhy_model::{Change, Content, Layer, Process, Text, Usage};
+use crate::engine::prelude::*;
+use gpuwhy_model::facts::{Api, Driver, Lack, Load, Problem, Provides, Registry, RegistryOf};
+use gpuwhy_model::{Change, Content, Layer, Process, Usage};
 
-use super::clues::speaks_of_devices;
-use crate::case::Case;
 use crate::support::changes::directory;
-use crate::support::loading::{APIS, api_of, dlopen_in, driver_loads, is_usable, suspects, uses};
-use crate::support::tie::{Mishap, Strength, Tie, tie};
+use crate::support::loading::{APIS, DEVICES, api_of, dlopen_in, driver_loads, is_usable, suspects, uses};
 
 /// Drivers' libraries, each with a word that its vendor file has in its name. Those of GPU makers come first.
 const KNOWN: [(Api, &str, &str); 15] = [
@@ -115,7 +112,7 @@ impl<'a> Drivers<'a> {
         let known = KNOWN.iter().filter(|known| known.0 == self.api && wanted(known.1));
         let is_new = |library: &Text| {
             let is_new = !taken.contains(&stem(library)) && self.would_serve(case, library);
-            taken.extend(is_new.then(|| stem(library)));
+            if is_new { taken.push(stem(library)); }
             is_new
         };
         known.map(|known| Text::from(known.2)).filter(is_new).collect()
@@ -157,25 +154,20 @@ impl<'a> Drivers<'a> {
         hidden.any(|driver| self.would_serve(case, &driver.library)).then(|| Change::unset(variable))
     }
 
-    /// How far the want of a driver explains the failure. Loaders say nothing, so the program's words must.
-    pub fn blame(&self, case: &Case<'a>, process: &Process, words: &[String]) -> Tie {
+    /// That the process lacked a driver. Loaders say nothing, so the program's words must.
+    pub fn hypothesis(&self, case: &Case<'a>) -> Hypothesis<'a> {
+        let Some(process) = self.process else { return Hypothesis::state(Answer::Observed) };
         let alone = self.working(case).is_empty();
         let all = [kind::NO_PLATFORM, kind::NO_EGL_DEVICE, kind::NO_OPENCL_DEVICE, kind::OPENCL_CALL_FAILED];
         let is_of_this_api = |kind: &_| case.symptoms(*kind).any(|symptom| api_of(symptom) == self.api);
         let kinds: Vec<_> = all.into_iter().take(if alone { 4 } else { 3 }).filter(is_of_this_api).collect();
-        let tie = tie(case, Mishap { process, step: None, words, kinds: &kinds });
-        let is_silent = case.evidence.output.tail.is_empty() && self.api == Api::OpenCl;
-        let most = match (tie.said.is_some(), alone) {
-            (true, true) => Strength::Firm,
-            (true, false) => Strength::Close,
-            (false, true) if (is_silent || speaks_of_devices(case)) && self.is_the_likely_api(case, process) => {
-                Strength::Close
-            }
-            (false, true) => Strength::Loose,
-            (false, false) if speaks_of_devices(case) && self.api == Api::OpenCl => Strength::Loose,
-            (false, false) => Strength::None,
-        };
-        tie.at_most(most)
+        let is_wanted = !kinds.is_empty() || self.is_the_likely_api(case, process);
+        let hypothesis = Hypothesis::at_step(process, None).leading_to(&kinds).about(DEVICES);
+        match (alone, is_wanted) {
+            (true, true) => hypothesis.need(Need::Probed),
+            (true, false) => hypothesis.need(Need::Optional),
+            (false, _) => hypothesis.need(Need::Optional).answer(Answer::Confirms),
+        }
     }
 
     /// hwloc, FFmpeg and OpenCV bring these loaders into programs that reach their devices another way.

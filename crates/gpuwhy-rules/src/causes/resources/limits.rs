@@ -1,11 +1,10 @@
 //! A process's own limits: what they are, where they were set, and how to raise them.
 
-use gpuwhy_model::facts::{Quotas, Who};
-use gpuwhy_model::{Change, Controller, Layer, Limit, Text, size};
+use gpuwhy_model::facts::{Quotas};
+use gpuwhy_model::{Change, Controller, Layer, Limit, size};
 
 use super::logged::{AVOID, FEW_PROCESSES};
-use crate::case::Case;
-use crate::lead::Lead;
+use crate::engine::prelude::*;
 use crate::support::place;
 
 pub const CAP_IPC_LOCK: u32 = 14;
@@ -60,80 +59,81 @@ impl Bound {
     }
 
     /// Adds the limit as evidence, and the remedies for the place where it was set.
-    pub fn raise<'a>(self, case: &Case, who: Who, lead: Lead<'a>) -> Lead<'a> {
+    pub fn raise<'a>(self, case: &Case, who: Who, description: Description) -> Description {
         let (subject, option) = (self.subject(), self.option());
         let says = format!("{subject} ({option}) is {}, and its hard limit {}", self.value(), self.show(self.hard));
-        let lead = lead.because(says, "/proc/PID/limits");
+        let description = description.because(says, "/proc/PID/limits");
         let outside = Bound::of(case, Who::Shell, self.name);
         if outside.is_none_or(|outside| outside.soft > self.soft) {
-            return self.set_inside(case, who, lead, outside).avoid(AVOID);
+            return self.set_inside(case, who, description, outside).avoid(AVOID);
         }
         let soft = match self.name {
             "nofile" => self.hard.map(|hard| hard.min(PLENTY_OF_FILES.max(4 * self.soft))),
             _ => self.hard,
         };
         let change = (self.hard != Some(self.soft)).then(|| Change::Limit { name: self.name.into(), soft });
-        let lead = lead.cure(case, who, format!("raise the soft limit to {}", self.show(soft)), change);
-        self.set_outside(case, who, lead).avoid(AVOID)
+        let description = description.remedy(case.remedy_by(who, format!("raise the soft limit to {}", self.show(soft)), change));
+        self.set_outside(case, who, description).avoid(AVOID)
     }
 
     /// No change before the command helps, since the command lowers the limit again.
-    fn set_inside<'a>(self, case: &Case, who: Who, lead: Lead<'a>, outside: Option<Bound>) -> Lead<'a> {
+    fn set_inside<'a>(self, case: &Case, who: Who, description: Description, outside: Option<Bound>) -> Description {
         let mut setters = case.evidence.process(who).into_iter().flat_map(|process| &process.limits_set_by);
         let setter = setters.find(|(name, _)| name == self.name).map(|(_, program)| program.name());
         let setter = setter.unwrap_or("a wrapper or script".into());
         let before = self.show(outside.map(|outside| outside.soft));
-        let lead = lead.because(format!("{setter} lowered it inside the command, from {before}"), "trace");
+        let description = description.because(format!("{setter} lowered it inside the command, from {before}"), "trace");
         let words = case.evidence.run.iter().flat_map(|run| &run.command);
         let sets_it = |word: &&Text| word.lossy().starts_with(&format!("--{}=", self.name));
         let (setting, rest): (Vec<&Text>, Vec<&Text>) = words.partition(sets_it);
         match setting.first().filter(|_| setter == "prlimit") {
             Some(word) => {
-                lead.fix(format!("leave {word} out"), rest.into_iter().map(Text::quoted).collect::<Vec<_>>().join(" "))
+                description.remedy(Remedy::new(format!("leave {word} out")).command(rest.into_iter().map(Text::quoted).collect::<Vec<_>>().join(" ")))
             }
             None => {
-                lead.advise(format!("raise or remove the limit where {setter} sets it: look for {}", self.option()))
+                description.remedy(Remedy::new(format!("raise or remove the limit where {setter} sets it: look for {}", self.option())))
             }
         }
     }
 
-    fn if_lowered_by_hand(self, lead: Lead) -> Lead {
+    fn if_lowered_by_hand(self, description: Description) -> Description {
         let advice = format!("{} without -S lowers the hard limit too; a new login has it back", self.option());
-        if self.hard == Some(self.soft) { lead.advise(advice) } else { lead }
+        if self.hard == Some(self.soft) { description.remedy(Remedy::new(advice)) } else { description }
     }
 
-    fn set_outside<'a>(self, case: &Case, who: Who, lead: Lead<'a>) -> Lead<'a> {
+    fn set_outside<'a>(self, case: &Case, who: Who, description: Description) -> Description {
         let (name, upper) = (self.name, self.name.to_uppercase());
         let (plenty, for_systemd) = if name == "nofile" { ("1048576", "1048576") } else { ("-1", "infinity") };
         let cgroup = case.evidence.context(who).map_or("", |context| &context.cgroup);
         let is_service = |unit: &&str| unit.ends_with(".service") && !unit.starts_with("user@");
         if place::slurm_job(case, who).is_some() {
             let copied = case.variable(who, &format!("SLURM_RLIMIT_{upper}"));
-            let lead = match copied {
-                Some(_) => lead
+            let description = match copied {
+                Some(_) => description
                     .because("Slurm copied it from the shell that submitted the job", format!("SLURM_RLIMIT_{upper}")),
-                None => lead,
+                None => description,
             };
-            lead.advise("submit with --propagate=NONE, so that the job does not get the login node's limits").ask_admin(
-                format!(
+            description.remedy(Remedy::new("submit with --propagate=NONE, so that the job does not get the login node's limits")).remedy(Remedy::new(format!(
                     "set Limit{upper}={for_systemd} for slurmd, and PropagateResourceLimitsExcept={upper} in slurm.conf"
-                ),
-            )
+                )).needs_root())
         } else if self.hard.is_none() {
-            lead.advise(format!("to make that last, remove the {} from your shell's start-up files", self.option()))
+            description.remedy(Remedy::new(format!("to make that last, remove the {} from your shell's start-up files", self.option())))
         } else if name != "as" && matches!(place::container(case, who), Some("docker" | "podman")) {
-            self.if_lowered_by_hand(lead)
-                .advise(format!("for more than the hard limit, start the container with --ulimit {name}={plenty}"))
+            self.if_lowered_by_hand(description)
+                .remedy(Remedy::new(format!("for more than the hard limit, start the container with --ulimit {name}={plenty}")))
         } else if place::container(case, who) == Some("kubernetes") {
-            lead.ask_admin(format!("set Limit{upper}={for_systemd} for the node's containerd or CRI-O service"))
+            description.remedy(Remedy::new(format!("set Limit{upper}={for_systemd} for the node's containerd or CRI-O service")).needs_root())
         } else if let Some(unit) = cgroup.split(['/', '\n']).rfind(is_service) {
             let edit = format!("systemctl edit {}", Text::from(unit).quoted());
-            lead.admin(format!("give {unit} Limit{upper}={for_systemd}, and restart it"), edit)
+            description.remedy(Remedy::new(format!("give {unit} Limit{upper}={for_systemd}, and restart it")).command(edit).needs_root())
         } else {
-            self.if_lowered_by_hand(lead).ask_admin(format!("raise the hard limit {name} in /etc/security/limits.d"))
+            self.if_lowered_by_hand(description).remedy(Remedy::new(format!("raise the hard limit {name} in /etc/security/limits.d")).needs_root())
         }
     }
 }
+
+/// What `check` makes of a limit: it is low, which is only a fault if a job runs into it.
+pub const LOW_LIMIT: Answer = Answer::Confirms;
 
 /// Whether `who` has a capability, and not just within a user namespace.
 pub fn is_capable(case: &Case, who: Who, capability: u32) -> bool {

@@ -1,10 +1,8 @@
-//! What a log shows of limits and failed calls, and whether the program went on after a message.
+//! What a log shows of limits and failed calls.
 
-use gpuwhy_knowledge::{Kind, field, kind};
-use gpuwhy_model::{Role, Symptom};
+use crate::engine::prelude::*;
+use gpuwhy_model::{Role};
 
-use crate::case::Case;
-use crate::lead::{Clue, Fit};
 
 pub const AVOID: &str = "editing limits.conf may change nothing: jobs, services and containers set their own limits";
 
@@ -57,15 +55,3 @@ pub fn semaphore_error<'a>(case: &Case<'a>) -> Option<&'a Symptom> {
         .or(python_failure(case, "make a semaphore", &[28]).map(|(_, error)| error))
 }
 
-/// For messages that programs often survive: a warning, or one that another error follows, settles nothing.
-pub fn unless_survived<'a>(case: &Case<'a>, clue: Clue<'a>, consequences: &[Kind]) -> Clue<'a> {
-    let is_news = |later: &Symptom| {
-        matches!(later.role, Role::Error | Role::Bug)
-            && !later.soft
-            && later.line.number != clue.symptom.line.number
-            && later.kind != clue.symptom.kind
-            && !consequences.iter().any(|kind| kind.matches(later))
-    };
-    let went_on = case.evidence.output.symptoms.iter().skip(case.position(clue.symptom)).any(is_news);
-    if clue.symptom.soft || went_on { clue.at_most(Fit::Sometimes) } else { clue }
-}

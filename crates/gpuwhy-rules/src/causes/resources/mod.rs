@@ -14,7 +14,7 @@ mod shm_unusable;
 mod stdio_descriptor_reuse;
 mod syscall_blocked;
 
-pub const CAUSES: &[crate::Cause] = &[
+pub const CAUSES: &[Cause] = &[
     shm_leak::CAUSE,
     shm_too_small::CAUSE,
     shm_unusable::CAUSE,
@@ -30,3 +30,5 @@ pub const CAUSES: &[crate::Cause] = &[
 ];
 
 pub use limits::picture;
+
+use crate::engine::cause::Cause;

@@ -1,20 +1,11 @@
-//! Whether a call that the kernel refused is why the command failed. Programs get over many of them.
+//! The calls that the kernel refused for lack of a resource, and the words that programs report them with.
 
-use gpuwhy_knowledge::Kind;
-use gpuwhy_model::{Errno, Line, Process, Resource, Shortage, Statement};
+use crate::engine::prelude::*;
+use gpuwhy_model::{Errno, Line, Process, Resource, Shortage};
 
-use crate::case::Case;
-use crate::lead::{Lead, Leads};
-use crate::support::tie::{Mishap, Strength, Tie, tie};
 
 /// A runtime that gets no memory, descriptor or thread is then taken for missing or broken.
-pub const SIDE_EFFECTS: &[&str] =
-    &["library-missing", "icd-missing", "icd-broken", "jit-tool-missing", "cache-unwritable", "gpu-memory-exhausted"];
-
-/// Where the output does not complain of it, the process must have failed within so many steps.
-const AT_ONCE: u64 = 24;
-const OTHER_TROUBLES: [&str; 7] =
-    ["no such file", "permission denied", "read-only file", "no space left", "not found", "assertion", "usage:"];
+pub const SIDE_EFFECTS: &[CauseId] = &[CauseId::LibraryMissing, CauseId::IcdMissing, CauseId::IcdBroken, CauseId::JitToolMissing, CauseId::CacheUnwritable, CauseId::GpuMemoryExhausted];
 
 /// Each process's shortages of a resource, the latest first.
 pub fn shortages<'a>(
@@ -25,36 +16,13 @@ pub fn shortages<'a>(
     all.filter(move |(_, shortage)| shortage.resource == resource)
 }
 
-/// The last line of each stream.
-pub fn last_words<'a>(case: &Case<'a>) -> impl Iterator<Item = &'a Line> + use<'a> {
-    case.evidence.output.tail.chunk_by(|a, b| a.source == b.source).filter_map(<[Line]>::last)
-}
 
-/// `step` is `None` for a state that was only seen as the process ended.
-pub fn blame(case: &Case, process: &Process, step: Option<u64>, words: &[String], kinds: &[Kind]) -> Tie {
-    let mut tie = tie(case, Mishap { process, step, words, kinds });
-    let complaint = tie.said.as_ref().and_then(|said| said.excerpt.as_ref());
-    let is_about_something_else = |line: &Line| {
-        let text = line.text.to_lowercase();
-        Some(line) != complaint
-            && OTHER_TROUBLES.iter().any(|trouble| text.contains(trouble))
-            && !words.iter().any(|word| line.text.contains(word))
-    };
-    let went_on = complaint.is_none() && step.is_some_and(|step| process.steps.saturating_sub(step) > AT_ONCE);
-    if went_on || last_words(case).any(is_about_something_else) {
-        tie = tie.at_most(Strength::Loose);
-    }
-    tie
-}
 
-/// The same for a shortage. A program that may not raise a limit mostly makes do with the one that it has.
-pub fn blame_shortage(case: &Case, process: &Process, shortage: &Shortage, kinds: &[Kind]) -> Tie {
-    let mut words = vec![strerror(shortage.errno).to_owned(), shortage.call.clone()];
-    words.extend(shortage.path.iter().map(|path| path.name().into_owned()).filter(|name| name.contains(".so")));
-    let tie = blame(case, process, Some(shortage.step), &words, kinds);
-    let is_last = |said: &Statement| last_words(case).any(|line| said.excerpt.as_ref() == Some(line));
-    let is_optional = is_raising(shortage) || shortage.call == "mlockall";
-    if is_optional && !tie.said.as_ref().is_some_and(is_last) { tie.at_most(Strength::Loose) } else { tie }
+/// A program that may not raise a limit mostly makes do with the one that it has.
+pub fn refusal<'a>(process: &'a Process, shortage: &Shortage) -> Hypothesis<'a> {
+    let library = shortage.path.iter().map(Text::name).filter(|name| name.contains(".so"));
+    let need = if is_raising(shortage) || shortage.call == "mlockall" { Need::Optional } else { Need::Required };
+    Hypothesis::at_step(process, shortage.step).named_by([strerror(shortage.errno), &shortage.call]).named_by(library).need(need).only_as_cause()
 }
 
 pub fn is_raising(shortage: &Shortage) -> bool {
@@ -77,10 +45,3 @@ pub fn could_not(process: &Process, shortage: &Shortage, what: &str) -> Statemen
     Statement::new(format!("{} could not {what} ({}: {})", process.name(), shortage.call, shortage.errno), "trace")
 }
 
-/// Adds the lead that is tied best to the failure. Says whether there was one.
-pub fn add_best<'a>(leads: &mut Leads<'a>, found: impl Iterator<Item = (Tie, Lead<'a>)>) -> bool {
-    let tied = found.filter(|(tie, _)| tie.strength > Strength::None);
-    let Some((tie, lead)) = tied.min_by_key(|(tie, _)| std::cmp::Reverse(tie.strength)) else { return false };
-    leads.add(tie.apply(lead));
-    true
-}

@@ -1,12 +1,10 @@
 //! The loads that GPU jobs would attempt from this shell.
 
-use gpuwhy_model::Text;
-use gpuwhy_model::facts::{Api, Framework, Lack, Load, LoadOf, Problem, RegistryOf, Who};
+use gpuwhy_model::facts::{Api, Framework, Lack, Load, LoadOf, Problem, RegistryOf};
 
 use super::{APIS, Attempt, FailedLoad, How, dlopen_in, drivers, loader_of};
-use crate::case::Case;
+use crate::engine::prelude::*;
 use crate::support::frameworks::in_use;
-use crate::support::tie::{Strength, Tie};
 
 /// What programs open by name to reach a device. That one of them is not installed is no fault.
 const GATEWAYS: [&str; 10] = [
@@ -67,5 +65,5 @@ pub(super) fn failure<'a>(case: &Case<'a>, attempt: Attempt<'a>) -> Option<Faile
         _ if first.name == "libcuda.so.1" && case.text(Who::Shell, "/proc/driver/nvidia/version").is_some() => false,
         _ => first.losers.is_empty(),
     };
-    (!is_expected).then_some(FailedLoad { attempt, problem, tie: Tie { strength: Strength::Firm, said: None } })
+    (!is_expected).then_some(FailedLoad { attempt, problem, hypothesis: Hypothesis::state(Answer::Observed) })
 }

@@ -1,13 +1,10 @@
 //! The assembler or linker that ran, and a newer one.
 
-use gpuwhy_knowledge::{field, kind};
-use gpuwhy_model::facts::{BuildTool, ToolFamily, Who};
-use gpuwhy_model::{Change, Confidence, Text};
+use crate::engine::prelude::*;
+use gpuwhy_model::facts::{BuildTool, ToolFamily};
+use gpuwhy_model::{Change};
 
-use crate::case::Case;
-use crate::causes::builds::outcome::settled;
-use crate::causes::builds::tools::{driver_of, everywhere, failed, in_use, put_first};
-use crate::lead::{Clue, Fit, Lead, Leads};
+use crate::causes::builds::tools::{confirmed_in, driver_of, everywhere, failed, in_use, put_first};
 
 /// How instructions start, and the minor version of the binutils 2 that brought them.
 /// Source: the assembler's `NEWS` and change logs. Checked 2026-12-29.
@@ -20,15 +17,21 @@ const BROUGHT: [(&str, u32); 6] = [
     ("vsha512 vsm3 vsm4 vpdpwsud vpdpwusd vpdpwuud", 42),
 ];
 
-pub fn decide<'a>(case: &Case<'a>, mut clue: Clue<'a>, what: &str, leads: &mut Leads<'a>) -> Option<()> {
-    let is_linker = clue.symptom.field(field::TOOL) == Some("ld");
+pub struct Tools<'a> {
+    pub who: Who,
+    pub used: &'a BuildTool,
+    pub better: Option<&'a BuildTool>,
+}
+
+pub fn look<'a>(case: &Case<'a>, mut found: Match<'a>) -> Option<(Hypothesis<'a>, Tools<'a>)> {
+    let is_linker = found.symptom.field(field::TOOL) == Some("ld");
     let family = if is_linker { ToolFamily::Linker } else { ToolFamily::Assembler };
     let who = driver_of(case, failed(case, family));
-    let instruction = clue.symptom.field(field::NAME).filter(|_| kind::INSTRUCTION_UNKNOWN.matches(clue.symptom));
+    let instruction = found.symptom.field(field::NAME).filter(|_| kind::INSTRUCTION_UNKNOWN.matches(found.symptom));
     let all = everywhere(case, who, family, instruction);
     let used = in_use(all)?;
     // Without a trace, the first on PATH is only a guess, and the message may know better.
-    if !used.ran && clue.symptom.field(field::PATH).is_some_and(|path| used.path != path) {
+    if !used.ran && found.symptom.field(field::PATH).is_some_and(|path| used.path != path) {
         return None;
     }
     let is_newer = |other: &&BuildTool| match used.is_script {
@@ -40,32 +43,20 @@ pub fn decide<'a>(case: &Case<'a>, mut clue: Clue<'a>, what: &str, leads: &mut L
     // One of the system's is the least surprising.
     let better = others.max_by_key(|other| (other.prefix == "/usr", other.version, other.path.name().len() == 2));
 
-    if let Some(name) = instruction.filter(|_| clue.fit > Fit::Rare) {
-        let needs = brought(name, &clue.symptom.line.text);
+    if let Some(name) = instruction.filter(|_| found.likelihood > Rare) {
+        let needs = brought(name, &found.symptom.line.text);
         let predates = needs.zip(used.version).is_some_and(|(minor, version)| version < (2, minor));
         // The compiler misspells nothing, and its own output is a temporary file.
-        let is_generated = clue.symptom.line.text.contains("/cc") && clue.symptom.line.text.contains(".s:");
-        clue = match predates || (better.is_some() && (!used.has_word || used.version.is_none())) {
-            true => clue.with(Fit::Settles),
-            false if is_generated => clue,
-            false => clue.at_most(Fit::Sometimes),
+        let is_generated = found.symptom.line.text.contains("/cc") && found.symptom.line.text.contains(".s:");
+        found = match predates || (better.is_some() && (!used.has_word || used.version.is_none())) {
+            true => found.with(NearlyAlways),
+            false if is_generated => found,
+            false => found.at_most(Sometimes),
         };
     }
-    let verb = if clue.fit == Fit::Settles { "is" } else { "may be" };
-    let release = used.version.map(|(major, minor)| format!(", of binutils {major}.{minor},")).unwrap_or_default();
-    let headline = format!("{}{release} {verb} too old to understand {what}", used.path);
-    let (confidence, took) = if used.ran { (Confidence::Observed, "ran") } else { (Confidence::Likely, "would run") };
-    let lead = Lead::new(confidence, &used.path, headline).because(format!("the build {took} {used}"), &used.path);
-    let lead = match better {
-        Some(better) => {
-            cures(case, who, lead.because(format!("{better} is newer"), &better.path), used, better, is_linker)
-        }
-        None => lead.advise(super::ADVICE),
-    };
-    let lead = if is_linker { lead } else { lead.avoid(super::AVOID) };
-    leads.add(settled(case, clue, lead.settle(format!("{} --version; cc --version", used.path.quoted()))));
-    Some(())
+    Some((confirmed_in(case, found, used), Tools { who, used, better }))
 }
+
 
 fn brought(instruction: &str, complaint: &str) -> Option<u32> {
     // AVX-VNNI reuses the names of AVX-512's. An assembler that has only those calls the new form unsupported.
@@ -77,25 +68,25 @@ fn brought(instruction: &str, complaint: &str) -> Option<u32> {
     row.map(|(_, minor)| *minor)
 }
 
-fn cures<'a>(case: &Case, who: Who, lead: Lead<'a>, used: &BuildTool, better: &BuildTool, is_linker: bool) -> Lead<'a> {
+pub fn switch_to(case: &Case, who: Who, description: Description, used: &BuildTool, better: &BuildTool, is_linker: bool) -> Description {
     let title = format!("make the build run {}", better.path);
     let name = if is_linker { "ld" } else { "as" };
     let link = [(name, &better.path)];
     match used.via.first().map(String::as_str) {
-        Some("PATH") => lead.cure(case, who, title, put_first(case, who, "PATH", &link)),
+        Some("PATH") => description.remedy(case.remedy_by(who, title, put_first(case, who, "PATH", &link))),
         // Nothing comes before -B, but gcc takes a `real-ld` in any of its directories over an `ld`.
         Some(option) if option.starts_with("-B") && is_linker => {
-            lead.cure(case, who, title, put_first(case, who, "COMPILER_PATH", &[("real-ld", &better.path)]))
+            description.remedy(case.remedy_by(who, title, put_first(case, who, "COMPILER_PATH", &[("real-ld", &better.path)])))
         }
         Some(option) if option.starts_with("-B") => {
             let supplies = |name: &&str| {
                 case.variable(who, name).is_some_and(|flags| flags.lossy().split(' ').any(|word| word == option))
             };
             let variables = ["CPPFLAGS", "CFLAGS", "CXXFLAGS", "LDFLAGS"].into_iter().filter(supplies);
-            lead.cure(case, who, title, variables.map(|name| Change::remove(name, &Text::new(option))))
-                .advise(format!("take {option} out of the build's options"))
+            description.remedy(case.remedy_by(who, title, variables.map(|name| Change::remove(name, &Text::new(option)))))
+                .remedy(Remedy::new(format!("take {option} out of the build's options")))
         }
-        _ => lead.cure(case, who, title, put_first(case, who, "COMPILER_PATH", &link)),
+        _ => description.remedy(case.remedy_by(who, title, put_first(case, who, "COMPILER_PATH", &link))),
     }
 }
 

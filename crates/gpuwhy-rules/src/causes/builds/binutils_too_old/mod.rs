@@ -1,17 +1,11 @@
 mod live;
 
-use gpuwhy_knowledge::{field, kind};
-use gpuwhy_model::{Symptom, Text};
+use crate::engine::prelude::*;
 
-use super::outcome::decisive;
-use crate::Cause;
-use crate::case::Case;
-use crate::lead::{Fit, Lead, Leads};
 
-pub const CAUSE: Cause = Cause::new("binutils-too-old", include_str!("page.md"), rule);
+pub const CAUSE: Cause = Cause::new(CauseId::BinutilsTooOld, rule);
 
-const ADVICE: &str = "put newer binutils first on PATH, from a module or a package";
-const AVOID: &str = "dropping -march=native hides this by making the program slower";
+
 
 /// How the names of instructions from x86's later extensions start.
 const EXTENSIONS: [&str; 16] = [
@@ -19,42 +13,59 @@ const EXTENSIONS: [&str; 16] = [
     "sha",
 ];
 
-fn rule<'a>(case: &Case<'a>, leads: &mut Leads<'a>) {
+struct TooOld<'a> {
+    message: &'a Symptom,
+    tools: Option<live::Tools<'a>>,
+}
+
+fn rule<'a>(case: &Case<'a>, hypotheses: &mut Hypotheses<'_, 'a>) {
     let instruction = |symptom: &Symptom| {
         let name = symptom.field(field::NAME)?;
         let of_an_extension = EXTENSIONS.iter().any(|start| name.starts_with(start));
         // An assembler for x86 also says this of ARM's vector instructions, which have a type after a dot.
         let is_x86 = symptom.line.text.contains('%') || !symptom.line.text.contains(&format!("{name}."));
         let is_foreign = symptom.line.text.contains("unknown mnemonic") || !is_x86;
-        Some(match symptom.field(field::UNSURE) {
-            _ if is_foreign || !of_an_extension => Fit::Sometimes,
-            Some(_) => Fit::Usual,
-            None => Fit::Settles,
-        })
+        Some(if is_foreign || !of_an_extension { Sometimes } else { Usual.raised_if(symptom.field(field::UNSURE).is_none()) })
     };
-    let puzzled = case.clue(&[(kind::BINUTILS_PUZZLED, Fit::Settles)]);
-    let puzzled = puzzled.map(|clue| if clue.symptom.soft { clue.with(Fit::Rare) } else { clue });
-    let suspected = case.clue(&[(kind::BINUTILS_SUSPECTED, Fit::Rare)]).filter(|_| case.has(kind::BUILD_STOPPED));
-    let clues = [decisive(case, kind::INSTRUCTION_UNKNOWN, instruction), puzzled, suspected];
-    let Some(clue) = clues.into_iter().flatten().max_by_key(|clue| clue.fit) else { return };
-
-    let tool = clue.symptom.field(field::TOOL).unwrap_or("as");
-    let path = clue.symptom.field(field::PATH);
-    let name = path.unwrap_or(if tool == "as" { "the assembler" } else { "the linker" });
-    let verb = if clue.fit == Fit::Settles { "is" } else { "may be" };
-    let what =
-        clue.symptom.field(field::NAME).or(clue.symptom.field(field::WHAT)).unwrap_or("the files that it was given");
-    if live::decide(case, clue, what, leads).is_some() {
-        return;
-    }
-    let mut lead = Lead::from_clue(clue, path.unwrap_or(tool), format!("{name} {verb} too old to understand {what}"));
-    if let Some(path) = path.filter(|path| path.contains("compiler_compat")) {
-        let [path, aside] = [path.to_owned(), format!("{path}.old")].map(|path| Text::new(path).quoted());
-        lead = lead.fix("move conda's linker aside, so that the system's is used", format!("mv {path} {aside}"));
-    }
-    lead = lead.advise(ADVICE);
-    if tool == "as" {
-        lead = lead.avoid(AVOID);
-    }
-    leads.add(lead.settle(format!("\"$(cc -print-prog-name={})\" --version; cc --version", Text::from(tool).quoted())));
+    let puzzled = case.best_match(&[(kind::BINUTILS_PUZZLED, NearlyAlways)]);
+    
+    let suspected = case.best_match(&[(kind::BINUTILS_SUSPECTED, Rare)]).filter(|_| case.has(kind::BUILD_STOPPED));
+    let unknown = case.best_graded(kind::INSTRUCTION_UNKNOWN, instruction);
+let Some(found) = case.best([unknown, puzzled, suspected].into_iter().flatten()) else { return };
+match live::look(case, found) {
+    Some((hypothesis, tools)) => hypotheses.propose(hypothesis, &TooOld { message: found.symptom, tools: Some(tools) }),
+    None => hypotheses.propose(found, &TooOld { message: found.symptom, tools: None }),
 }
+}
+
+impl Fault for TooOld<'_> {
+    fn describe(&self, case: &Case, certainty: Certainty) -> Description {
+        let (tool, named) = (self.message.field(field::TOOL).unwrap_or("as"), self.message.field(field::PATH));
+        let used = self.tools.as_ref().map(|tools| tools.used);
+        let path = used.map(|used| used.path.clone()).or(named.map(Text::from));
+        let name = path.as_ref().map_or(if tool == "as" { "the assembler" } else { "the linker" }.into(), Text::to_string);
+        let release = used.and_then(|used| used.version).map(|(major, minor)| format!(", of binutils {major}.{minor},"));
+        let what = self.message.field(field::NAME).or(self.message.field(field::WHAT)).unwrap_or("the files that it was given");
+        let headline = format!("{name}{} {} too old to understand {what}", release.unwrap_or_default(), certainty.pick("is", "may be"));
+        let mut description = Description::new(path.clone().unwrap_or(tool.into()), headline);
+        if let Some(live::Tools { who, used, better }) = self.tools {
+            description = description.because(format!("the build {} {used}", if used.ran { "ran" } else { "would run" }), &used.path);
+            if let Some(better) = better {
+                description = description.because(format!("{better} is newer"), &better.path);
+                description = live::switch_to(case, who, description, used, better, tool == "ld");
+            }
+        } else if let Some(path) = named.filter(|path| path.contains("compiler_compat")) {
+            let [path, aside] = [path.to_owned(), format!("{path}.old")].map(|path| Text::new(path).quoted());
+            description = description.remedy(Remedy::new("move conda's linker aside, so that the system's is used").command(format!("mv {path} {aside}")));
+        }
+        if self.tools.as_ref().is_none_or(|tools| tools.better.is_none()) {
+            description = description.remedy(Remedy::new("put newer binutils first on PATH, from a module or a package"));
+        }
+        if tool == "as" {
+            description = description.avoid("dropping -march=native hides this by making the program slower");
+        }
+        let program = path.map_or_else(|| format!("\"$(cc -print-prog-name={})\"", Text::from(tool).quoted()), |path| path.quoted());
+        description.verify_command(format!("{program} --version; cc --version"))
+    }
+}
+

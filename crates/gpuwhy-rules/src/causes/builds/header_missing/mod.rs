@@ -1,74 +1,96 @@
 mod live;
 
-use gpuwhy_knowledge::{field, kind};
-use gpuwhy_model::{Symptom, Text};
+use gpuwhy_model::Change;
+use gpuwhy_model::facts::Contender;
+use crate::engine::prelude::*;
 
-use super::outcome::decisive;
 use super::packages::{Package, add_to, install};
-use crate::Cause;
-use crate::case::Case;
-use crate::lead::{Fit, Lead, Leads};
 
-pub const CAUSE: Cause = Cause::new("header-missing", include_str!("page.md"), rule);
+pub const CAUSE: Cause = Cause::new(CauseId::HeaderMissing, rule);
 
-const AVOID: &str = "copying single headers leaves them at odds with their library";
+enum Missing<'a> {
+    /// With its copies off the search path, where the machine was searched.
+    Header(&'a str, Option<(Who, Vec<&'a Contender>)>),
+    /// A configure step did not find this package.
+    Package(&'a str),
+}
 
-fn rule<'a>(case: &Case<'a>, leads: &mut Leads<'a>) {
+fn rule<'a>(case: &Case<'a>, hypotheses: &mut Hypotheses<'_, 'a>) {
     // Where the header lies can settle what its name does not.
-    let stopper = decisive(case, kind::HEADER_NOT_FOUND, |_| Some(Fit::Settles));
-    if stopper.and_then(|clue| live::decide(case, clue, clue.symptom.field(field::HEADER)?, leads)).is_none() {
-        from_message(case, leads);
+    let stopper = case.best_graded(kind::HEADER_NOT_FOUND, |_| Some(NearlyAlways));
+    if stopper.and_then(|found| live::look(case, found, found.symptom.field(field::HEADER)?, hypotheses)).is_none() {
+        from_message(case, hypotheses);
     }
 }
 
-fn from_message<'a>(case: &Case<'a>, leads: &mut Leads<'a>) {
-    let fit = |symptom: &Symptom| {
+fn from_message<'a>(case: &Case<'a>, hypotheses: &mut Hypotheses<'_, 'a>) {
+    let likelihood = |symptom: &Symptom| {
         let header = symptom.field(field::HEADER)?;
         let in_angles = case.symptoms(kind::INCLUDE_LINE).any(|line| line.field(field::HEADER) == Some(header));
         Some(match Package::of_header(header) {
-            Some(_) if is_compiled_at_run_time(symptom) => Fit::Sometimes,
-            Some(_) => Fit::Settles,
-            None if in_angles || symptom.field(field::BY).is_some() => Fit::Usual,
-            None => Fit::Sometimes,
+            Some(_) if is_compiled_at_run_time(symptom) => Sometimes,
+            Some(_) => NearlyAlways,
+            None if in_angles || symptom.field(field::BY).is_some() => Usual,
+            None => Sometimes,
         })
     };
     let wants_headers = |symptom: &Symptom| match symptom.field(field::PARTS) {
-        Some(parts) if parts.contains("INCLUDE") => Some(Fit::Usual),
-        _ => Some(Fit::Sometimes),
+        Some(parts) if parts.contains("INCLUDE") => Some(Usual),
+        _ => Some(Sometimes),
     };
-    let clue = decisive(case, kind::HEADER_NOT_FOUND, fit);
-    let Some(clue) = clue.or_else(|| decisive(case, kind::DEPENDENCY_NOT_FOUND, wants_headers)) else { return };
-    let Some(header) = clue.symptom.field(field::HEADER) else {
-        let name = clue.symptom.field(field::PACKAGE).unwrap_or_default();
-        let lead = Lead::from_clue(clue, name, format!("the headers of {name} may not be where the build looks"))
-            .advise(format!("install the development files of {name}, or name their prefix to the build"))
-            .settle(format!(
-                "find /usr /opt -ipath {} 2>/dev/null | head",
-                Text::new(format!("*/include/*{name}*")).quoted()
-            ));
-        return leads.add(lead);
-    };
+    let found = case.best_graded(kind::HEADER_NOT_FOUND, likelihood);
+    let Some(found) = found.or_else(|| case.best_graded(kind::DEPENDENCY_NOT_FOUND, wants_headers)) else { return };
+    let package = Missing::Package(found.symptom.field(field::PACKAGE).unwrap_or_default());
+hypotheses.propose(found, &found.symptom.field(field::HEADER).map_or(package, |header| Missing::Header(header, None)));
+}
 
-    let package = Package::of_header(header);
-    let headline = match package {
-        Some(package) => format!("{header}, a header of {}, is not on the compiler's search path", package.project),
-        None => format!("{header} is not on the compiler's search path; it may be a dependency's or the project's own"),
-    };
-    let lead = Lead::from_clue(clue, header, headline);
-    let lead = match package.map(|package| package.project) {
-        Some("MPI") => lead.fix("compile with MPI's wrappers", "export CC=mpicc CXX=mpicxx FC=mpifort"),
-        Some("the CUDA toolkit") => {
-            lead.fix("search the toolkit's headers", add_to("CPATH", "${CUDA_HOME:-/usr/local/cuda}/include"))
+impl Fault for Missing<'_> {
+    fn describe(&self, case: &Case, _: Certainty) -> Description {
+        let (header, searched) = match self {
+            Missing::Header(header, searched) => (header, searched),
+            Missing::Package(name) => {
+                let pattern = Text::new(format!("*/include/*{name}*")).quoted();
+                return Description::new(name, format!("the headers of {name} may not be where the build looks"))
+                    .remedy(Remedy::new(format!("install the development files of {name}, or name their prefix to the build")))
+                    .verify_command(format!("find /usr /opt -ipath {pattern} 2>/dev/null | head"));
+            }
+        };
+        let (package, copies) = (Package::of_header(header), searched.as_ref().map(|(_, copies)| &copies[..]));
+        let whose = package.map(|package| format!(", a header of {},", package.project)).unwrap_or_default();
+        let place = match (copies, package) {
+            (Some([copy, ..]), _) => format!("in {}, where the compiler does not look", copy.directory.path),
+            (Some([]), _) => "not on the compiler's search path, and seems not installed".into(),
+            (None, Some(_)) => "not on the compiler's search path".into(),
+            (None, None) => "not on the compiler's search path; it may be a dependency's or the project's own".into(),
+        };
+        let mut description = Description::new(header, format!("{header}{whose} is {place}"));
+        if let Some((who, copies)) = searched {
+            for copy in copies.iter().take(3) {
+                let directory = &copy.directory.path;
+                description = description
+                    .because(format!("{} is on no include path", copy.path), "include search order")
+                    .remedy(case.remedy_by(*who, format!("search {directory}"), [Change::append("CPATH", directory)]));
+            }
+            if copies.is_empty() {
+                description = description.because("it is in no prefix that a variable names, nor in the usual ones", "include search order");
+            }
         }
-        Some("ROCm") => lead.fix("search ROCm's headers", add_to("CPATH", "${ROCM_PATH:-/opt/rocm}/include")),
-        Some("the C++ standard library") => lead.advise("install g++ of the newest GCC here: clang takes its headers"),
-        _ => lead.advise("if it is installed, add its include directory to CPATH or the -I options"),
-    };
-    let pattern = Text::new(format!("*/{header}")).quoted();
-    let lead = install(lead, package)
-        .avoid(AVOID)
-        .settle(format!("find . /usr /opt $CONDA_PREFIX -path {pattern} 2>/dev/null"));
-    leads.add(lead);
+        description = description.remedy(match package.map(|package| package.project) {
+            Some("MPI") => Some(Remedy::new("compile with MPI's wrappers").command("export CC=mpicc CXX=mpicxx FC=mpifort")),
+            _ if searched.is_some() => None,
+            Some("the CUDA toolkit") => Some(Remedy::new("search the toolkit's headers").command(add_to("CPATH", "${CUDA_HOME:-/usr/local/cuda}/include"))),
+            Some("ROCm") => Some(Remedy::new("search ROCm's headers").command(add_to("CPATH", "${ROCM_PATH:-/opt/rocm}/include"))),
+            Some("the C++ standard library") => Some(Remedy::new("install g++ of the newest GCC here: clang takes its headers")),
+            _ => Some(Remedy::new("if it is installed, add its include directory to CPATH or the -I options")),
+        });
+        if copies.is_none_or(<[_]>::is_empty) {
+            description = install(description, package);
+        }
+        let pattern = Text::new(format!("*/{header}")).quoted();
+        description
+            .avoid("copying single headers leaves them at odds with their library")
+            .verify_command(format!("find . /usr /opt $CONDA_PREFIX -path {pattern} 2>/dev/null"))
+    }
 }
 
 /// Then the remedy is the runtime's own setting, and the cause is `jit-tool-missing`.

@@ -1,55 +1,50 @@
+use gpuwhy_model::facts::{Contender, Contest};
 use gpuwhy_knowledge::{Release, release_of};
-use gpuwhy_model::facts::{Headers, Manager, Owner, Who};
-use gpuwhy_model::{Confidence, Statement, Text};
+use gpuwhy_model::facts::{Headers, Manager, Owner};
 
-use super::picks;
+use crate::support::picks;
 use super::vendor_names::other_release;
-use crate::Cause;
-use crate::case::Case;
-use crate::lead::{Clue, Fit, Lead, Leads, cite};
+use crate::engine::prelude::*;
 use crate::support::headers::{Unknown, against_suggestion, search, spoken, unknown_names};
 use crate::support::search_path::{owned, owner};
 
 pub const CAUSE: Cause =
-    Cause::new("header-too-old", include_str!("page.md"), rule).checked_by(check).beats(&["header-library-mismatch"]);
+    Cause::new(CauseId::HeaderTooOld, rule).checked_by(check).beats(&[CauseId::HeaderLibraryMismatch]);
 
-fn rule<'a>(case: &Case<'a>, leads: &mut Leads<'a>) {
+enum TooOld<'f, 'a> {
+    /// With the copies on the search path, where those were read.
+    Lacks(&'f Unknown<'a>, &'static Release, Option<(Who, &'a Contest)>),
+    /// No table says which release has the name.
+    Suspected(&'a Symptom),
+    LegacyVerbs(&'static str, &'a Contender),
+}
+
+fn rule<'a>(case: &Case<'a>, hypotheses: &mut Hypotheses<'_, 'a>) {
     let unknowns = unknown_names(case);
     for unknown in &unknowns {
         let Some(release) = release_of(&unknown.name) else { continue };
-        let lead = match search(case, unknown) {
-            Some((who, headers)) => from_headers(case, who, unknown, release, headers),
-            None => Some(from_message(case, unknown, release)),
+        let Some((who, headers)) = search(case, unknown) else {
+            // These show that the header was included, and that the program did not just forget it.
+            let was_included = unknown.name.contains('.') || unknown.symptom.line.text.contains("_EXP_");
+            let found = Match::new(unknown.symptom, Usual.raised_if(was_included && !case.is_live()));
+            return hypotheses.propose(found, &TooOld::Lacks(unknown, release, None));
         };
-        if let Some(lead) = lead {
-            return leads.add(lead);
+        let lacks = |contest: &&Contest| !contest.copies.is_empty() && contest.copies.iter().all(|copy| !copy.has.contains(&unknown.name));
+        let contest = headers.headers.iter().find(|contest| contest.name == release.header);
+        if let Some(contest) = contest.filter(lacks).filter(|_| !headers.declared.contains(&unknown.name)) {
+            return hypotheses.propose(unknown.hypothesis(headers.traced), &TooOld::Lacks(unknown, release, Some((who, contest))));
         }
     }
-    if let Some(clue) = other_release(case, &unknowns) {
-        let lead = Lead::from_clue(clue, "headers", "a library's header may be older than the source expects")
-            .advise("build against a later release of that library, or build an earlier version of the program");
-        leads.add(against_suggestion(lead, clue.symptom));
+    if let Some(found) = other_release(case, &unknowns) {
+        hypotheses.propose(found, &TooOld::Suspected(found.symptom));
     } else if let Some(first) = unknowns.first() {
-        acquit(case, first, leads);
+        acquit(case, first, hypotheses);
     }
 }
 
-fn check<'a>(case: &Case<'a>, leads: &mut Leads<'a>) {
+fn check<'a>(case: &Case<'a>, hypotheses: &mut Hypotheses<'_, 'a>) {
     for (name, found) in picks::all(case).into_iter().filter(|(_, found)| found.headers.iter().all(picks::is_legacy)) {
-        let header = &found.headers[0];
-        let headline = format!("{} is a legacy Mellanox OFED's, and there is no newer <{name}>", header.path);
-        let lead = Lead::new(Confidence::Likely, &header.path, headline)
-            .because(
-                format!(
-                    "the compiler would take it, through {}; it has the experimental verbs",
-                    header.directory.origin
-                ),
-                "include search order",
-            )
-            .advise("build UCX 1.12 and later against rdma-core 28 or later, from a module or a prefix of your own")
-            .ask_admin("install rdma-core, or Mellanox OFED 5.0 or later")
-            .avoid("an IBV_EXP_ name is not its namesake without EXP: it can compile and do something else");
-        leads.add(lead);
+        hypotheses.survey(Some(TooOld::LegacyVerbs(name, &found.headers[0])));
     }
 }
 
@@ -58,25 +53,40 @@ fn since(release: &Release) -> String {
     if *exact { format!("came with {project} {version}") } else { format!("is in {project} {version} and later") }
 }
 
-fn from_headers<'a>(
-    case: &Case,
-    who: Who,
-    unknown: &Unknown,
-    release: &Release,
-    headers: &Headers,
-) -> Option<Lead<'a>> {
-    let contest = headers.headers.iter().find(|contest| contest.name == release.header)?;
-    if headers.declared.contains(&unknown.name) || contest.copies.iter().any(|copy| copy.has.contains(&unknown.name)) {
-        return None;
+impl Fault for TooOld<'_, '_> {
+    fn describe(&self, case: &Case, _: Certainty) -> Description {
+        match *self {
+            TooOld::Lacks(unknown, release, copies) => against_suggestion(lacking(case, unknown, release, copies), unknown.symptom),
+            TooOld::Suspected(symptom) => {
+                let description = Description::new("headers", "a library's header may be older than the source expects")
+                    .remedy(Remedy::new("build against a later release of that library, or build an earlier version of the program"));
+                against_suggestion(description, symptom)
+            }
+            TooOld::LegacyVerbs(name, Contender { path, directory, .. }) => {
+                Description::new(path, format!("{path} is a legacy Mellanox OFED's, and there is no newer <{name}>"))
+                    .because(format!("the compiler would take it, through {}; it has the experimental verbs", directory.origin), "include search order")
+                    .remedy(Remedy::new("build UCX 1.12 and later against rdma-core 28 or later, from a module or a prefix of your own"))
+                    .remedy(Remedy::new("install rdma-core, or Mellanox OFED 5.0 or later").needs_root())
+                    .avoid("an IBV_EXP_ name is not its namesake without EXP: it can compile and do something else")
+            }
+        }
     }
-    let (path, name) = (&contest.copies.first()?.path, spoken(&unknown.name));
+}
+
+fn lacking(case: &Case, unknown: &Unknown, release: &Release, copies: Option<(Who, &Contest)>) -> Description {
+    let (Release { project, version, header, .. }, name) = (release, spoken(&unknown.name));
+    let path = copies.map(|(_, contest)| &contest.copies[0].path);
+    let which = path.map_or_else(|| format!("the <{header}> that the compiler read"), Text::to_string);
+    let description = Description::new(path.cloned().unwrap_or((*header).into()), format!("{which} is too old: {name} {}", since(release)))
+        .remedy(Remedy::new(format!("build against {project} {version} or later, from a module or a prefix of your own")))
+        .remedy(Remedy::new("or build a version of the program that supports this older header"))
+        .verify_command(format!("echo | cc -M -include {header} -x c -"));
+    let (Some((who, contest)), Some(path)) = (copies, path) else { return description };
     let others = match contest.copies.len() {
         1 => "it is the only copy on the search path".to_owned(),
         copies => format!("so do the other {} on the search path", copies - 1),
     };
-    let confidence = if headers.traced { Confidence::Observed } else { Confidence::Likely };
-    let mut lead = Lead::new(confidence, path, format!("{path} is too old: {name} {}", since(release)))
-        .citing(unknown.symptom)
+    let mut description = description
         .because(
             format!("the compiler takes {}, which lacks {name}; {others}", owned(case, who, path)),
             "include search order",
@@ -84,10 +94,10 @@ fn from_headers<'a>(
     if let Some(sibling) =
         release.header.strip_suffix("verbs.h").filter(|_| unknown.symptom.line.text.contains("_EXP_"))
     {
-        lead =
-            lead.because(format!("its IBV_EXP_ names mark <{sibling}verbs.h> as that of a legacy Mellanox OFED"), path);
+        description =
+            description.because(format!("its IBV_EXP_ names mark <{sibling}verbs.h> as that of a legacy Mellanox OFED"), path);
     }
-    lead = remedies(lead, release);
+    
     if let Some(Owner { manager: manager @ (Manager::Dpkg | Manager::Rpm), name: Some(package), altered, .. }) =
         owner(case, who, path)
     {
@@ -99,44 +109,25 @@ fn from_headers<'a>(
         };
         let title =
             if *altered { "restore the package's own header" } else { "upgrade its package, if a newer one exists" };
-        lead = lead.admin(title, format!("{command} {}", Text::new(package).quoted()));
+        description = description.remedy(Remedy::new(title).command(format!("{command} {}", Text::new(package).quoted())).needs_root());
     }
-    Some(against_suggestion(lead, unknown.symptom))
+    description
 }
 
-fn remedies<'a>(lead: Lead<'a>, release: &Release) -> Lead<'a> {
-    lead.advise(format!(
-        "build against {} {} or later, from a module or a prefix of your own",
-        release.project, release.version
-    ))
-    .advise("or build a version of the program that supports this older header")
-}
 
-fn from_message<'a>(case: &Case, unknown: &Unknown<'a>, release: &Release) -> Lead<'a> {
-    // These show that the header was included, and that the program did not just forget it.
-    let was_included = unknown.name.contains('.') || unknown.symptom.line.text.contains("_EXP_");
-    let fit = if was_included && !case.is_live() { Fit::Settles } else { Fit::Usual };
-    let headline = format!(
-        "the <{}> that the compiler read is too old: {} {}",
-        release.header,
-        spoken(&unknown.name),
-        since(release)
-    );
-    let lead = Lead::from_clue(Clue { symptom: unknown.symptom, fit }, release.header, headline)
-        .settle(format!("echo | cc -M -include {} -x c -", release.header));
-    against_suggestion(remedies(lead, release), unknown.symptom)
-}
+
 
 /// No copy and no known release has the name, or a header does have it: the source is at fault.
-fn acquit(case: &Case, unknown: &Unknown, leads: &mut Leads) {
+fn acquit<'a>(case: &Case<'a>, unknown: &Unknown<'a>, hypotheses: &mut Hypotheses<'_, 'a>) {
     let Some((_, headers)) = search(case, unknown).filter(|(_, headers)| headers.traced) else { return };
-    let name = spoken(&unknown.name);
+if headers.declared.contains(&unknown.name) { return; }
+let name = spoken(&unknown.name);
     let says = match release_of(&unknown.name) {
-        _ if headers.declared.contains(&unknown.name) => return,
+        
         Some(release) => format!("{name} is declared in <{}>, which this file does not include", release.header),
         None => format!(
             "no copy of any header that the compiler read declares {name}, and it is not a known later addition"
         ),
     };
-    leads.own_bug.extend([cite(unknown.symptom), Statement::new(says, "include search order")]);
+    hypotheses.blame_program(Match::new(unknown.symptom, Rare), Statement::new(says, "include search order"));
 }

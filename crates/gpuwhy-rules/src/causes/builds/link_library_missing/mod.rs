@@ -1,66 +1,103 @@
 mod live;
 
-use gpuwhy_knowledge::{field, kind};
-use gpuwhy_model::{Symptom, Text};
+use gpuwhy_model::facts::Contender;
+use crate::engine::prelude::*;
 
-use super::outcome::{closing_line_follows, decisive};
 use super::packages::{Package, add_to, install};
-use crate::Cause;
-use crate::case::Case;
-use crate::lead::{Fit, Lead, Leads};
 
-pub const CAUSE: Cause = Cause::new("link-library-missing", include_str!("page.md"), rule);
+pub const CAUSE: Cause = Cause::new(CauseId::LinkLibraryMissing, rule);
 
-const AVOID: &str = "LD_LIBRARY_PATH is not searched for -l, and stubs on it break programs at run time";
+struct Missing<'a> {
+    library: &'a str,
+    /// What `-l` looks for.
+    file: String,
+    /// Whether the linker named it. A configure step names only a package.
+    is_named: bool,
+    /// Its copies off the link path, where the machine was searched.
+    searched: Option<(Who, Vec<&'a Contender>)>,
+}
 
-fn rule<'a>(case: &Case<'a>, leads: &mut Leads<'a>) {
-    let fit = |symptom: &Symptom| {
+fn rule<'a>(case: &Case<'a>, hypotheses: &mut Hypotheses<'_, 'a>) {
+    let likelihood = |symptom: &Symptom| {
         let library = symptom.field(field::LIBRARY)?;
         let skipped =
             case.symptoms(kind::LINK_CANDIDATE_SKIPPED).any(|copy| copy.field(field::LIBRARY) == Some(library));
         let mut earlier = case.evidence.output.symptoms.iter().take(case.position(symptom));
         let not_built = Package::of_library(library).is_none()
             && earlier.any(|other| kind::BUILD_STOPPED.matches(other) && other.line.number + 3 < symptom.line.number);
-        Some(match library {
-            // DeepSpeed tries these each time that it is imported.
-            "aio" | "cufile" if !closing_line_follows(case, symptom) => Fit::Rare,
-            _ if skipped || not_built || library.contains("::") => Fit::Usual,
-            _ => Fit::Settles,
-        })
+        Some(Usual.raised_if(!skipped && !not_built && !library.contains("::")))
     };
     let wants_library =
-        |symptom: &Symptom| symptom.field(field::PARTS)?.to_lowercase().contains("lib").then_some(Fit::Usual);
-    let clue = decisive(case, kind::LINK_LIBRARY_NOT_FOUND, fit)
-        .or_else(|| decisive(case, kind::LINK_INPUT_MISSING, |_| Some(Fit::Usual)))
-        .or_else(|| decisive(case, kind::DEPENDENCY_NOT_FOUND, wants_library));
-    let Some(clue) = clue else { return };
+        |symptom: &Symptom| symptom.field(field::PARTS)?.to_lowercase().contains("lib").then_some(Usual);
+    let found = case.best_graded(kind::LINK_LIBRARY_NOT_FOUND, likelihood)
+        .or_else(|| case.best_graded(kind::LINK_INPUT_MISSING, |_| Some(Usual)))
+        .or_else(|| case.best_graded(kind::DEPENDENCY_NOT_FOUND, wants_library));
+    let Some(found) = found else { return };
 
-    let library = clue.symptom.field(field::LIBRARY).or(clue.symptom.field(field::PACKAGE)).unwrap_or_default();
+    let library = found.symptom.field(field::LIBRARY).or(found.symptom.field(field::PACKAGE)).unwrap_or_default();
     let file = library.strip_prefix(':').map_or_else(|| format!("lib{library}.so"), str::to_owned);
-    if kind::LINK_LIBRARY_NOT_FOUND.matches(clue.symptom) && live::decide(case, clue, library, &file, leads).is_some() {
-        return;
-    }
-    let package = Package::of_library(library);
-    let headline = match clue.symptom.field(field::LIBRARY) {
-        Some(_) => format!("{file} is not where the linker looks for it"),
-        None => format!("the library of {library} may not be where the build looks"),
-    };
-    let lead = Lead::from_clue(clue, &file, headline);
-    let search = |directory| add_to("LIBRARY_PATH", directory);
-    let lead = match (library, package.map(|package| package.project)) {
-        ("cuda" | "nvidia-ml", _) => lead.fix(
-            "link with the toolkit's stub; the driver's library is used at run time",
-            search("${CUDA_HOME:-/usr/local/cuda}/lib64/stubs"),
-        ),
-        (_, Some("the CUDA toolkit")) => lead.fix(
-            "search the toolkit's libraries; under conda they are in lib",
-            search("${CUDA_HOME:-/usr/local/cuda}/lib64"),
-        ),
-        (_, Some("ROCm")) => lead.fix("search ROCm's libraries", search("${ROCM_PATH:-/opt/rocm}/lib")),
-        _ => lead.advise("if it is installed, add its directory to LIBRARY_PATH or the -L options"),
-    };
-    leads.add(install(lead, package).avoid(AVOID).settle(search_for(&file)));
+    // DeepSpeed tries these each time that it is imported.
+let is_probed = ["aio", "cufile"].contains(&library) && case.near(kind::BUILD_STOPPED, found.symptom).next().is_none();
+let found = if is_probed { found.with(Rare) } else { found };
+if !found.is(kind::LINK_LIBRARY_NOT_FOUND) || live::look(case, found, library, &file, hypotheses).is_none() {
+    let hypothesis = Hypothesis::from(found).need(if is_probed { Need::Optional } else { Need::Required });
+    hypotheses.propose(hypothesis, &Missing { library, file, is_named: found.symptom.field(field::LIBRARY).is_some(), searched: None });
 }
+}
+
+fn is_linkable(copy: &Contender, file: &str) -> bool {
+    copy.path.name() == file || copy.path.name().ends_with(".a")
+}
+
+impl Fault for Missing<'_> {
+    fn describe(&self, case: &Case, _: Certainty) -> Description {
+        let (Missing { library, file, is_named, searched }, package) = (self, Package::of_library(self.library));
+        let copies = searched.as_ref().map(|(_, copies)| &copies[..]);
+        let headline = match (copies, package) {
+            (Some([copy, ..]), _) if is_linkable(copy, file) => {
+                format!("-l{library} needs {}, and the linker does not look in {}", copy.path.name(), copy.directory.path)
+            }
+            (Some([copy, ..]), _) => format!("-l{library} needs {file}, and there is only {}, which is for running", copy.path),
+            (Some([]), Some(package)) => format!("-l{library} needs {file}, of {}, which seems not installed", package.project),
+            (Some([]), None) => format!("-l{library} finds no {file}; it may be a dependency's or the project's own"),
+            (None, _) if *is_named => format!("{file} is not where the linker looks for it"),
+            (None, _) => format!("the library of {library} may not be where the build looks"),
+        };
+        let mut description = Description::new(file, headline);
+        match searched {
+            Some((_, copies)) if copies.is_empty() => {
+                description = description.because("it is in no prefix that a variable names, nor in the usual ones", "link search order");
+            }
+            Some((who, copies)) => {
+                for copy in copies.iter().take(3) {
+                    let link = Some(&**file).filter(|_| !is_linkable(copy, file));
+                    description = match link {
+                        None => description.because(format!("{} is on no link path", copy.path), "link search order"),
+                        Some(_) => description.because(format!("{} has no development link beside it", copy.path), &copy.path),
+                    };
+                    let changes = live::changes(case, *who, copy, link);
+                    description = description.remedy(case.remedy_by(*who, format!("let the linker find {}", copy.path), changes));
+                }
+            }
+            None => description = description.remedy(usual_place(library, package)),
+        }
+        if copies.into_iter().flatten().all(|copy| !is_linkable(copy, file)) {
+            description = install(description, package);
+        }
+        description.avoid("LD_LIBRARY_PATH is not searched for -l, and stubs on it break programs at run time").verify_command(search_for(file))
+    }
+}
+
+fn usual_place(library: &str, package: Option<Package>) -> Remedy {
+    let search = |title, directory| Remedy::new(title).command(add_to("LIBRARY_PATH", directory));
+    match (library, package.map(|package| package.project)) {
+        ("cuda" | "nvidia-ml", _) => search("link with the toolkit's stub; the driver's library is used at run time", "${CUDA_HOME:-/usr/local/cuda}/lib64/stubs"),
+        (_, Some("the CUDA toolkit")) => search("search the toolkit's libraries; under conda they are in lib", "${CUDA_HOME:-/usr/local/cuda}/lib64"),
+        (_, Some("ROCm")) => search("search ROCm's libraries", "${ROCM_PATH:-/opt/rocm}/lib"),
+        _ => Remedy::new("if it is installed, add its directory to LIBRARY_PATH or the -L options"),
+    }
+}
+
 
 fn search_for(file: &str) -> String {
     format!("find /usr /opt $CONDA_PREFIX -iname {} 2>/dev/null", Text::new(format!("{file}*")).quoted())

@@ -1,20 +1,25 @@
 //! The toolkit that the build took, and one that it could have taken.
 
-use gpuwhy_knowledge::{field, kind};
-use gpuwhy_model::facts::{Backend, BuildTool, Framework, ToolFamily, Who};
-use gpuwhy_model::{Confidence, Statement};
+use super::Mismatch;
+use crate::engine::prelude::*;
+use gpuwhy_model::facts::{Backend, BuildTool, Framework, ToolFamily};
 
-use crate::case::Case;
 use crate::causes::builds::cuda::knows_target;
-use crate::causes::builds::outcome::settled;
-use crate::causes::builds::tools::{at_hand, driver_of, everywhere, failed, switch_toolkit};
-use crate::lead::{Clue, Fit, Lead, Leads};
+use crate::causes::builds::tools::{at_hand, confirmed_in, driver_of, everywhere, failed, switch_toolkit};
 use crate::support::cuda::{Release, release};
 use crate::support::frameworks;
 
-/// `headline` is what the message says.
-pub fn finding<'a>(case: &Case<'a>, mut clue: Clue<'a>, headline: &str) -> Option<Lead<'a>> {
-    let symptom = clue.symptom;
+pub struct Toolkits<'a> {
+    pub who: Who,
+    pub family: ToolFamily,
+    pub used: &'a BuildTool,
+    pub better: Option<&'a BuildTool>,
+    /// With the release that it was built with.
+    pub torch: Option<(&'a Framework, Release)>,
+}
+
+pub fn look<'a>(case: &Case<'a>, mut found: Match<'a>) -> Option<(Hypothesis<'a>, Toolkits<'a>)> {
+    let symptom = found.symptom;
     let target = symptom.field(field::TARGET);
     let is_ptx = kind::PTXAS_TOO_OLD.matches(symptom);
     let family = match symptom.field(field::TOOL) {
@@ -49,37 +54,24 @@ pub fn finding<'a>(case: &Case<'a>, mut clue: Clue<'a>, headline: &str) -> Optio
     // No release has this target, so it may as well be misspelt.
     let is_numbered = target.is_some_and(|target| target.starts_with("sm_") || target.starts_with("compute_"));
     if is_numbered && knows((0, 0)).is_none() {
-        clue = clue.at_most(Fit::Sometimes);
+        found = found.at_most(Sometimes);
     }
 
-    let confidence = if used.ran { Confidence::Observed } else { Confidence::Likely };
-    let lead = Lead::new(confidence, &used.prefix, format!("{}: {headline}", used.path))
-        .because(format!("the build takes {used}"), &used.path)
-        .stating(torch.map(built_with));
-    Some(settled(case, clue, with_toolkit(case, who, lead, family, better)))
+    Some((confirmed_in(case, found, used), Toolkits { who, family, used, better, torch }))
 }
 
-pub fn check<'a>(case: &Case<'a>, leads: &mut Leads<'a>) {
+
+pub fn check<'a>(case: &Case<'a>, hypotheses: &mut Hypotheses<'_, 'a>) {
     let named = Vec::from_iter(at_hand(case, Who::Shell, ToolFamily::Nvcc).iter().filter(|nvcc| !nvcc.via.is_empty()));
     let Some((used, version)) = named.first().and_then(|nvcc| Some((*nvcc, nvcc.version?))) else { return };
     if let Some((torch, wanted)) = torch(case, Who::Shell).filter(|(_, wanted)| wanted.0 != version.0) {
-        let headline = format!("extensions for {torch} cannot be compiled with the CUDA toolkit in {}", used.prefix);
-        let lead = Lead::new(Confidence::Likely, &used.prefix, headline)
-            .because(format!("builds take {used}"), &used.path)
-            .stating([built_with((torch, wanted))]);
+        
         let all = everywhere(case, Who::Shell, ToolFamily::Nvcc, None);
         let better = all.iter().find(|nvcc| nvcc.version.is_some_and(|version| version.0 == wanted.0));
-        let lead = with_toolkit(case, Who::Shell, lead, ToolFamily::Nvcc, better);
-        let advice =
-            format!("load a toolkit of CUDA {} to compile extensions; PyTorch itself runs without one", wanted.0);
-        leads.add(lead.advise(advice).avoid(super::AVOID));
+        let toolkits = Toolkits { who: Who::Shell, family: ToolFamily::Nvcc, used, better, torch: Some((torch, wanted)) };
+hypotheses.survey(Some(Mismatch::WithTorch(toolkits, torch, wanted.0)));
     } else if let Some(other) = named.iter().find(|other| other.version.is_some_and(|other| other.0 != version.0)) {
-        let headline = format!("{} and {} lead to different major releases of CUDA", used.via[0], other.via[0]);
-        let lead = Lead::new(Confidence::Likely, &other.prefix, headline)
-            .because(format!("some builds take {used}"), &used.path)
-            .because(format!("others take {other}"), &other.path);
-        let changes = switch_toolkit(case, Who::Shell, ToolFamily::Nvcc, used);
-        leads.add(lead.cure(case, Who::Shell, format!("use {} throughout", used.prefix), changes).avoid(super::AVOID));
+        hypotheses.survey(Some(Mismatch::TwoToolkits(used, other)));
     }
 }
 
@@ -90,16 +82,15 @@ fn torch<'a>(case: &Case<'a>, who: Who) -> Option<(&'a Framework, Release)> {
     Some((torch, release(torch.toolkit.as_ref().filter(|_| torch.backend == Backend::Cuda)?)?))
 }
 
-fn built_with((torch, (major, minor)): (&Framework, Release)) -> Statement {
-    Statement::new(format!("{torch} was built with CUDA {major}.{minor}"), torch.path.to_string())
-}
 
-fn with_toolkit<'a>(case: &Case, who: Who, lead: Lead<'a>, family: ToolFamily, better: Option<&BuildTool>) -> Lead<'a> {
-    let Some(better) = better else { return lead };
-    lead.because(format!("{better} is installed too"), &better.path).cure(
-        case,
-        who,
-        format!("use the toolkit in {}", better.prefix),
-        switch_toolkit(case, who, family, better),
-    )
+impl Toolkits<'_> {
+    pub fn describe(&self, case: &Case, headline: String) -> Description {
+        let Toolkits { who, family, used, better, torch } = *self;
+        let built_with = torch.map(|(torch, (major, minor))| Statement::new(format!("{torch} was built with CUDA {major}.{minor}"), torch.path.to_string()));
+        let description = Description::new(&used.prefix, headline).because(format!("the build takes {used}"), &used.path).stating(built_with);
+        let Some(better) = better else { return description };
+        description
+            .because(format!("{better} is installed too"), &better.path)
+            .remedy(case.remedy_by(who, format!("use the toolkit in {}", better.prefix), switch_toolkit(case, who, family, better)))
+    }
 }

@@ -1,48 +1,51 @@
 //! Compares what the frameworks were built for with the GPUs that are here.
 
-use gpuwhy_knowledge::{field, kind};
-use gpuwhy_model::facts::{Backend, Framework, GpuCensus, Site, Vendor, Who};
-use gpuwhy_model::{Change, Confidence, Symptom};
+use crate::engine::prelude::*;
+use gpuwhy_model::facts::{Backend, Framework, GpuCensus, Site, Vendor};
+use gpuwhy_model::{Change};
 
-use super::AVOID;
-use crate::case::Case;
-use crate::lead::Lead;
+use super::CpuOnly;
 use crate::support::frameworks::{copies, describe, in_use, mapped_named};
-use crate::support::state::State;
 
-pub fn state<'a>(case: &Case<'a>, who: Who, said: Option<&Symptom>) -> State<'a> {
+pub struct Unfit<'a> {
+who: Who, framework: &'a Framework,
+/// What the GPUs of this machine need.
+present: Vec<Backend>,
+}
+
+pub fn look<'a>(case: &Case<'a>, who: Who, said: Option<&Symptom>) -> Machine<CpuOnly<'a>> {
     let mut frameworks = in_use(case, who);
     // A message about how something was built is about that package, which may be none of these.
     if let Some(said) = said.filter(|said| !kind::FRAMEWORK_SEES_NO_GPU.matches(said)) {
         let about = said.field(field::PACKAGE).unwrap_or(&said.line.text).to_lowercase();
         frameworks.retain(|it| about.contains(&*it.path.name()) && said.field(field::PACKAGE) != Some("torchvision"));
     } else if mapped_named(case, who, &["libOpenCL", "libvulkan"]).is_some() {
-        return State::Unknown;
+        return Machine::Silent;
     }
     let present = backends(case, who);
     match frameworks.iter().find(|it| !is_unfit(it, &present)) {
         Some(fit) if frameworks.len() == 1 && fit.backend != Backend::Unknown => match said {
-            Some(said) if kind::FRAMEWORK_SEES_NO_GPU.matches(said) => State::Sound(format!("it is {}", describe(fit))),
-            _ => State::Unknown,
+            Some(said) if kind::FRAMEWORK_SEES_NO_GPU.matches(said) => Machine::Refutes(format!("it is {}", describe(fit))),
+            _ => Machine::Silent,
         },
-        Some(_) => State::Unknown,
+        Some(_) => Machine::Silent,
         None => match frameworks.first() {
             // Something else in the process went to the driver, and may be what complains.
-            Some(it) if it.backend == Backend::Cpu && reached_driver(case, who, said) => State::Unknown,
-            Some(framework) => State::wrong(lead(case, who, framework, &present).critical()),
-            None => State::Unknown,
+            Some(it) if it.backend == Backend::Cpu && reached_driver(case, who, said) => Machine::Silent,
+            Some(framework) => Machine::Confirms(CpuOnly::Seen(Unfit { who, framework, present })),
+            None => Machine::Silent,
         },
     }
 }
 
 /// A CPU build is right where there is no GPU, and incidental beside a framework that can use it.
-pub fn hazard<'a>(case: &Case<'a>, who: Who) -> State<'a> {
+pub fn hazard<'a>(case: &Case<'a>, who: Who) -> Machine<CpuOnly<'a>> {
     let frameworks = in_use(case, who);
-    let Some(first) = frameworks.first() else { return State::Unknown };
+    let Some(first) = frameworks.first() else { return Machine::Silent };
     let present = backends(case, who);
     match !present.is_empty() && frameworks.iter().all(|it| is_unfit(it, &present)) {
-        true => State::wrong(lead(case, who, first, &present)),
-        false => State::Unknown,
+        true => Machine::Confirms(CpuOnly::Seen(Unfit { who, framework: first, present })),
+        false => Machine::Silent,
     }
 }
 
@@ -70,10 +73,12 @@ fn is_unfit(framework: &Framework, present: &[Backend]) -> bool {
     }
 }
 
-fn lead<'a>(case: &Case<'a>, who: Who, framework: &Framework, present: &[Backend]) -> Lead<'a> {
+impl Unfit<'_> {
+pub fn describe(&self, case: &Case) -> Description {
+let Unfit { who, framework, ref present } = *self;
     let need = present.first().map(|backend| format!(", and this machine's GPU needs {backend}")).unwrap_or_default();
     let headline = format!("{framework} is built for {}{need}", framework.backend);
-    let mut lead = Lead::new(Confidence::Likely, &framework.name, headline)
+    let mut description = Description::new( &framework.name, headline)
         .because(format!("Python imports {} from {}", describe(framework), framework.path), &framework.path);
     let next = copies(case, who).iter().filter(|copy| copy.name == framework.name).nth(1);
     if let Some(next) = next.filter(|next| !is_unfit(next, present) && next.backend != Backend::Unknown) {
@@ -83,7 +88,7 @@ fn lead<'a>(case: &Case<'a>, who: Who, framework: &Framework, present: &[Backend
             Site::Script | Site::Installation => None,
         };
         let title = "let Python reach the GPU build";
-        lead = lead.because(format!("it hides {}", describe(next)), &next.path).cure(case, who, title, change);
+        description = description.because(format!("it hides {}", describe(next)), &next.path).remedy(case.remedy_by(who, title, change));
     }
     let wanted = present.first().map_or("CUDA, ROCm or XPU".into(), Backend::to_string);
     let remedy = match &*framework.name {
@@ -91,5 +96,6 @@ fn lead<'a>(case: &Case<'a>, who: Who, framework: &Framework, present: &[Backend
         "JAX" => format!("install JAX with its extra for {wanted}, such as jax[cuda12] or jax[rocm]"),
         name => format!("replace it with the build of {name} for {wanted}"),
     };
-    lead.advise(remedy).avoid(AVOID)
+    description.remedy(Remedy::new(remedy))
+}
 }

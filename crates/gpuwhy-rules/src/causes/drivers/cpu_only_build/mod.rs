@@ -1,56 +1,45 @@
 mod live;
 
-use gpuwhy_knowledge::{field, kind};
+use crate::engine::prelude::*;
 use gpuwhy_model::Role;
-use gpuwhy_model::facts::Who;
 
-use super::reading::{best_clue, settles_if};
-use crate::Cause;
-use crate::case::Case;
-use crate::lead::{Clue, Fit, Lead, Leads};
-use crate::support::frameworks::GPU_WORDS;
-use crate::support::state::decide;
-use crate::support::vague::{LACKING, blame, complaint, last_words, mentions};
+use super::reading::{best_message};
+use super::live::{NO_ACCESS, of_the_build};
+use super::reading::hypothesis;
 
-pub const CAUSE: Cause = Cause::new("cpu-only-build", include_str!("page.md"), rule)
-    .checked_by(|case, leads| live::hazard(case, Who::Shell).warn(leads));
+pub const CAUSE: Cause = Cause::new(CauseId::CpuOnlyBuild, rule).about(NO_ACCESS)
+    .checked_by(|case, hypotheses| hypotheses.survey(live::hazard(case, Who::Shell)));
 
-const AVOID: &str = "installing a driver or toolkit does not change a package that is already built";
+pub enum CpuOnly<'a> { Reported(&'a Symptom), Seen(live::Unfit<'a>) }
 
-fn rule<'a>(case: &Case<'a>, leads: &mut Leads<'a>) {
+impl Fault for CpuOnly<'_> {
+fn describe(&self, case: &Case, certainty: Certainty) -> Description {
+let description = match self { CpuOnly::Reported(message) => as_reported(case, message, certainty), CpuOnly::Seen(unfit) => unfit.describe(case) };
+description.avoid("installing a driver or toolkit does not change a package that is already built")
+}
+}
+
+fn rule<'a>(case: &Case<'a>, hypotheses: &mut Hypotheses<'_, 'a>) {
     let listed = case.symptom(kind::CPU_PACKAGE_LISTED);
-    let mut fits = vec![(kind::NO_GPU_SUPPORT, Fit::Settles), (kind::GPU_SUPPORT_DOUBTED, Fit::Usual)];
+    let mut table = vec![(kind::NO_GPU_SUPPORT, NearlyAlways), (kind::GPU_SUPPORT_DOUBTED, Usual)];
     // Only a build with GPU support can pass on a GPU runtime's own complaint.
     let runtime_spoke =
         [kind::NO_CUDA_DEVICE, kind::NO_HIP_DEVICE, kind::CUDA_UNKNOWN_ERROR, kind::NEWER_DRIVER_NEEDED];
     if !runtime_spoke.into_iter().any(|kind| case.has(kind)) {
-        fits.push((kind::FRAMEWORK_SEES_NO_GPU, settles_if(listed.is_some(), Fit::Usual)));
+        table.push((kind::FRAMEWORK_SEES_NO_GPU, Usual.raised_if(listed.is_some())));
     }
-    let clue = best_clue(case, &fits);
-    if decide(case, leads, clue, || live::state(case, case.who(), clue.map(|clue| clue.symptom))) {
-        return;
-    }
-    let Some(clue) = clue else {
-        let asserted = last_words(case).find(|line| line.text.trim().starts_with("assert torch.cuda.is_available()"));
-        let said = complaint(case, GPU_WORDS).filter(|line| mentions(line, LACKING));
-        if let Some(line) = said.or(asserted) {
-            blame(case, leads, Some(line), || live::state(case, case.who(), None));
-        }
-        return;
-    };
-    from_message(case, leads, clue);
+    let found = best_message(case, &table);
+    if let Some(found) = found { hypotheses.propose(hypothesis(found), &CpuOnly::Reported(found.symptom)); }
+if let Some(hypothesis) = of_the_build(case, found, NO_ACCESS) {
+hypotheses.consult(hypothesis, || live::look(case, case.who(), found.map(|found| found.symptom)));
+}
 }
 
-fn from_message<'a>(case: &Case<'a>, leads: &mut Leads<'a>, mut clue: Clue<'a>) {
-    let listed = case.symptom(kind::CPU_PACKAGE_LISTED);
-    // Packages mention at start-up that they lack GPU support, whether or not anyone wants it.
-    let has_any_error = case.evidence.output.symptoms.iter().any(|other| other.role == Role::Error && !other.soft);
-    if clue.symptom.soft && has_any_error {
-        clue = clue.at_most(Fit::Sometimes);
-    }
-    let of_torch = listed.is_some() || clue.symptom.line.text.contains("Torch not compiled");
-    let package = clue.symptom.field(field::PACKAGE).unwrap_or(if of_torch { "PyTorch" } else { "the package" });
-    let is = if clue.fit == Fit::Settles { "is" } else { "may be" };
+fn as_reported(case: &Case, message: &Symptom, certainty: Certainty) -> Description {
+let listed = case.symptom(kind::CPU_PACKAGE_LISTED);
+    let of_torch = listed.is_some() || message.line.text.contains("Torch not compiled");
+    let package = message.field(field::PACKAGE).unwrap_or(if of_torch { "PyTorch" } else { "the package" });
+    let is = certainty.pick("is", "may be");
     let remedy = match package {
         "PyTorch" | "torchvision" => {
             "reinstall torch and torchvision together, from PyTorch's index for CUDA, ROCm or XPU"
@@ -59,10 +48,9 @@ fn from_message<'a>(case: &Case<'a>, leads: &mut Leads<'a>, mut clue: Clue<'a>) 
         "onnxruntime" => "uninstall onnxruntime and install onnxruntime-gpu",
         _ => "install its GPU build, or build it again with GPU support switched on and the toolkit in reach",
     };
-    let lead = Lead::from_clue(clue, package, format!("{package} {is} a build without support for this GPU"))
+    Description::new(package, format!("{package} {is} a build without support for this GPU"))
         .citing(listed)
-        .advise(remedy)
-        .avoid(AVOID)
-        .settle("python -m pip list | grep -iE 'torch|jax|tensorflow|onnx|cuda|rocm'");
-    leads.add(lead);
+        .remedy(Remedy::new(remedy))
+        
+        .verify_command("python -m pip list | grep -iE 'torch|jax|tensorflow|onnx|cuda|rocm'")
 }

@@ -1,19 +1,35 @@
 mod state;
 
-use gpuwhy_knowledge::{field, kind};
+use super::live::GpuFault;
+use super::reading::hypothesis;
+use crate::engine::prelude::*;
 
 use super::live::{FINDS_NONE, consult};
-use super::reading::{best_clue, settles_if};
-use crate::Cause;
-use crate::case::Case;
-use crate::lead::{Fit, Lead, Leads};
+use super::reading::{best_message};
 
-pub const CAUSE: Cause = Cause::new("device-exclusive", include_str!("page.md"), rule);
+pub const CAUSE: Cause = Cause::new(CauseId::DeviceExclusive, rule).about(super::live::NO_ACCESS);
 
-const AVOID: &str = "resetting the GPU ends the work of whoever holds it";
 
-fn rule<'a>(case: &Case<'a>, leads: &mut Leads<'a>) {
-    from_message(case, leads);
+pub enum Exclusive<'a> {
+    Reported(&'a Symptom),
+    Seen(state::Holder<'a>),
+}
+
+impl Fault for Exclusive<'_> {
+    fn describe(&self, case: &Case, certainty: Certainty) -> Description {
+        let description = match self {
+            Exclusive::Reported(message) => as_reported(case, message, certainty),
+            Exclusive::Seen(seen) => seen.describe(),
+        };
+        description.avoid("resetting the GPU ends the work of whoever holds it")
+    }
+}
+
+impl GpuFault for Exclusive<'_> {}
+
+fn rule<'a>(case: &Case<'a>, hypotheses: &mut Hypotheses<'_, 'a>) {
+let found = reported(case);
+if let Some(found) = found { hypotheses.propose(hypothesis(found), &Exclusive::Reported(found.symptom)); }
     let own = &[
         kind::CUDA_BUSY,
         kind::GPU_HELD_BY_ANOTHER,
@@ -21,51 +37,54 @@ fn rule<'a>(case: &Case<'a>, leads: &mut Leads<'a>) {
         kind::OPENCL_CONTEXT_REFUSED,
         kind::CUDA_INIT_FAILED,
     ];
-    consult(case, leads, &[FINDS_NONE, own], state::state);
+    consult(case, hypotheses, found,  &[FINDS_NONE, own], state::look);
 }
 
-fn from_message<'a>(case: &Case<'a>, leads: &mut Leads<'a>) {
+fn reported<'a>(case: &Case<'a>) -> Option<Match<'a>> {
     let mode = case.symptom(kind::GPU_MODE_EXCLUSIVE);
     let mig = case.symptom(kind::MIG_WITHOUT_INSTANCES);
     let shared = mode.is_none() && case.has(kind::SMI_USAGE_ROW);
-    let mut fits = vec![
-        (kind::MPS_REFUSED, Fit::Settles),
-        (kind::GPU_HELD_BY_ANOTHER, Fit::Settles),
-        (kind::OPENCL_CONTEXT_REFUSED, settles_if(mode.is_some(), Fit::Sometimes)),
+    let mut table = vec![
+        (kind::MPS_REFUSED, NearlyAlways),
+        (kind::GPU_HELD_BY_ANOTHER, NearlyAlways),
+        (kind::OPENCL_CONTEXT_REFUSED, Sometimes.raised_if(mode.is_some())),
     ];
     if !shared {
-        fits.push((kind::CUDA_BUSY, settles_if(mode.is_some(), Fit::Usual)));
+        table.push((kind::CUDA_BUSY, Usual.raised_if(mode.is_some())));
     }
     if mode.is_some() {
-        fits.push((kind::INVALID_DEVICE_NUMBER, Fit::Usual));
+        table.push((kind::INVALID_DEVICE_NUMBER, Usual));
     }
     if mig.is_some() {
-        fits.extend(
+        table.extend(
             [kind::NO_CUDA_DEVICE, kind::CUDA_INIT_FAILED, kind::FRAMEWORK_SEES_NO_GPU]
-                .map(|kind| (kind, Fit::Settles)),
+                .map(|kind| (kind, NearlyAlways)),
         );
     }
-    let Some(clue) = best_clue(case, &fits) else { return };
-    let lead = if case.has(kind::MPS_REFUSED) || clue.symptom.number(field::CODE) == Some(805) {
-        Lead::from_clue(clue, "MPS", "the GPU is behind an MPS server that does not admit this process")
-            .advise("run as the user who started MPS, with the same CUDA_MPS_PIPE_DIRECTORY")
-            .admin("or stop MPS, if no job is using it", "echo quit | nvidia-cuda-mps-control")
+    best_message(case, &table)
+}
+
+fn as_reported(case: &Case, message: &Symptom, certainty: Certainty) -> Description {
+let (mode, mig) = (case.symptom(kind::GPU_MODE_EXCLUSIVE), case.symptom(kind::MIG_WITHOUT_INSTANCES));
+
+    let description = if case.has(kind::MPS_REFUSED) || message.number(field::CODE) == Some(805) {
+        Description::new( "MPS", "the GPU is behind an MPS server that does not admit this process")
+            .remedy(Remedy::new("run as the user who started MPS, with the same CUDA_MPS_PIPE_DIRECTORY"))
+            .remedy(Remedy::new("or stop MPS, if no job is using it").command("echo quit | nvidia-cuda-mps-control").needs_root())
     } else if mig.is_some() {
-        Lead::from_clue(clue, "MIG", "the GPU is in MIG mode, and has no instance for this process")
+        Description::new( "MIG", "the GPU is in MIG mode, and has no instance for this process")
             .citing(mig)
-            .ask_admin(
-                "create an instance with nvidia-smi mig -cgi PROFILE -C, or leave MIG mode with nvidia-smi -mig 0",
-            )
+            .remedy(Remedy::new("create an instance with nvidia-smi mig -cgi PROFILE -C, or leave MIG mode with nvidia-smi -mig 0").needs_root())
     } else {
-        let headline = match mode.and_then(|mode| mode.field(field::MODE)).filter(|_| clue.fit == Fit::Settles) {
+        let headline = match mode.and_then(|mode| mode.field(field::MODE)).filter(|_| certainty == Certainty::Sure) {
             Some(mode) => format!("the GPU's compute mode is {mode}, which shuts this process out"),
             None => "the GPU may be in an exclusive compute mode, and held by another process".to_owned(),
         };
-        Lead::from_clue(clue, "compute mode", headline)
+        Description::new( "compute mode", headline)
             .citing(mode)
             .citing(case.symptom(kind::SMI_PROCESS_ROW))
-            .advise("give each process a GPU of its own, or wait for the holder to finish")
-            .admin("or let processes share the GPUs", "nvidia-smi -c DEFAULT")
+            .remedy(Remedy::new("give each process a GPU of its own, or wait for the holder to finish"))
+            .remedy(Remedy::new("or let processes share the GPUs").command("nvidia-smi -c DEFAULT").needs_root())
     };
-    leads.add(lead.avoid(AVOID).settle("nvidia-smi -q -d COMPUTE,PIDS"));
+    description.verify_command("nvidia-smi -q -d COMPUTE,PIDS")
 }

@@ -1,22 +1,40 @@
+use gpuwhy_model::Context;
+use gpuwhy_model::FailedCall;
+use super::NotAllowed;
 use gpuwhy_model::facts::{FileKind, GpuNode};
-use gpuwhy_model::{Errno, Text};
+use gpuwhy_model::{Errno};
 
-use super::AVOID;
-use crate::causes::drivers::scene::Scene;
-use crate::lead::Lead;
-use crate::support::state::State;
+use crate::causes::drivers::view::GpuView;
+use crate::engine::prelude::*;
 
-pub fn state<'a>(scene: &Scene<'_, 'a>) -> State<'a> {
-    let refusal = |node: &GpuNode| scene.failed_open(&node.path, Errno::EACCES);
+pub struct Refusal<'a> {
+    view: GpuView<'a>,
+    /// Never empty.
+shut: Vec<&'a GpuNode>,
+    context: &'a Context,
+    pub call: Option<&'a FailedCall>,
+}
+
+pub fn look<'a>(view: &GpuView<'a>) -> Machine<NotAllowed<'a>> {
+    let refusal = |node: &GpuNode| view.failed_open(&node.path, Errno::EACCES);
     let is_shut = |node: &GpuNode| is_excluded(node) || refusal(node).is_some();
-    let shut = scene.shut_out_by(is_shut);
-    let (Some(node), Some(context)) = (shut.first(), scene.case.evidence.context(scene.who)) else {
-        return match scene.nodes() {
-            nodes if nodes.is_empty() || nodes.iter().any(|node| is_shut(node)) => State::Unknown,
-            _ => State::Sound("the modes of the GPU's device nodes let this user open them".into()),
+    let shut = view.shut_out_by(is_shut);
+    let (Some(node), Some(context)) = (shut.first(), view.case.evidence.context(view.who)) else {
+        return match view.nodes() {
+            nodes if nodes.is_empty() || nodes.iter().any(|node| is_shut(node)) => Machine::Silent,
+            _ => Machine::Refutes("the modes of the GPU's device nodes let this user open them".into()),
         };
     };
-    let (path, file) = (&node.path, &node.file);
+    let call = refusal(node);
+let fault = NotAllowed::Seen(Refusal { view: view.clone(), shut, context, call });
+Machine::Confirms(fault)
+}
+
+impl Refusal<'_> {
+pub fn describe(&self) -> Description {
+let Refusal { ref view, ref shut, context, call } = *self;
+let node = shut[0];
+let (path, file) = (&node.path, &node.file);
     let group = file.group.clone().unwrap_or(file.gid.to_string());
     let needed = if file.path == *path { 0o060 } else { 0o010 };
     let by_group = file.mode & needed == needed;
@@ -28,48 +46,48 @@ pub fn state<'a>(scene: &Scene<'_, 'a>) -> State<'a> {
     };
     let groups = Vec::from_iter([context.gid].iter().chain(&context.groups).map(u32::to_string)).join(", ");
     let owners = format!("uid {} and the group {group} (gid {})", file.uid, file.gid);
-    let mut lead = scene
-        .lead(refusal(node), path, headline)
+    let mut description = Description::new(path, headline).stating(view.failure(call))
         .because(format!("{} has mode {:04o}, and belongs to {owners}", file.path, file.mode), "/dev")
         .because(format!("the process has uid {}, and its groups are {groups}", context.uid), "/proc/PID/status");
     if shut.len() > 1 {
         let others = Vec::from_iter(shut[1..].iter().take(4).map(|node| node.path.to_string())).join(", ");
-        lead = lead.because(format!("nor may it open {others}"), "/dev");
+        description = description.because(format!("nor may it open {others}"), "/dev");
     }
-    if scene.cards().iter().all(|card| card.class != 0x0300) {
-        lead = lead.critical();
+    if view.cards().iter().all(|card| card.class != 0x0300) {
+        description = description.critical_if(true);
     }
-    let mount = scene.case.evidence.view(scene.who).and_then(|view| view.mount_of(&file.path));
-    lead = match mount.filter(|mount| mount.has("nodev")) {
-        Some(mount) => lead
+    let mount = view.case.evidence.view(view.who).and_then(|view| view.mount_of(&file.path));
+    description = match mount.filter(|mount| mount.has("nodev")) {
+        Some(mount) => description
             .because(format!("{} is mounted with nodev, so no device on it opens", mount.point), "/proc/PID/mountinfo")
-            .admin("allow devices there", format!("mount -o remount,dev {}", mount.point.quoted())),
-        None if may_join => join(scene, lead, node, &group, context.uid),
-        None if is_excluded(node) => lead.ask_admin(format!(
+            .remedy(Remedy::new("allow devices there").command(format!("mount -o remount,dev {}", mount.point.quoted())).needs_root()),
+        None if may_join => join(view, description, node, &group, context.uid),
+        None if is_excluded(node) => description.remedy(Remedy::new(format!(
             "give {} to a group of this user's with mode 0660, by a udev rule or NVIDIA's NVreg_DeviceFileGID and \
              NVreg_DeviceFileMode",
             file.path
-        )),
-        None => lead.ask_admin("the mode seems to allow it: look for a denial by SELinux or AppArmor in the audit log"),
+        )).needs_root()),
+        None => description.remedy(Remedy::new("the mode seems to allow it: look for a denial by SELinux or AppArmor in the audit log").needs_root()),
     };
-    State::wrong(lead.avoid(AVOID).settle(format!("ls -l {}; id", path.quoted())))
+    description.verify_command(format!("ls -l {}; id", path.quoted()))
+}
 }
 
 fn is_excluded(node: &GpuNode) -> bool {
     node.file.kind == FileKind::Directory && !node.file.may.execute || !(node.file.may.read && node.file.may.write)
 }
 
-fn join<'a>(scene: &Scene<'_, 'a>, lead: Lead<'a>, node: &GpuNode, group: &str, uid: u32) -> Lead<'a> {
+fn join<'a>(view: &GpuView<'a>, description: Description, node: &GpuNode, group: &str, uid: u32) -> Description {
     let name = Text::from(group).quoted();
     if node.user_is_listed {
-        return lead
+        return description
             .because(format!("the user is in {group}, but this session began without it"), "/etc/group")
-            .fix("log in again, or start a shell that has the group", format!("newgrp {name}"));
+            .remedy(Remedy::new("log in again, or start a shell that has the group").command(format!("newgrp {name}")));
     }
     let title = format!("add the user to the group {group}, who must then log in again");
-    let lead = lead.admin(title, format!("usermod -aG {name} \"$(id -nu {uid})\""));
-    match scene.container() {
-        Some(_) => lead.advise(format!("or start the container with --group-add {}", node.file.gid)),
-        None => lead,
+    let description = description.remedy(Remedy::new(title).command(format!("usermod -aG {name} \"$(id -nu {uid})\"")).needs_root());
+    match view.container() {
+        Some(_) => description.remedy(Remedy::new(format!("or start the container with --group-add {}", node.file.gid))),
+        None => description,
     }
 }

@@ -1,63 +1,77 @@
 mod state;
 
-use gpuwhy_knowledge::{field, kind};
-use gpuwhy_model::Symptom;
+use super::live::GpuFault;
+use super::reading::hypothesis;
+use crate::engine::prelude::*;
 
 use super::live::{FINDS_NONE, consult, survey};
-use super::reading::{NO_GPU, best_clue, settles_if};
-use crate::Cause;
-use crate::case::Case;
-use crate::lead::{Fit, Lead, Leads};
+use super::reading::{NO_GPU, best_message};
 
-pub const CAUSE: Cause = Cause::new("devices-hidden", include_str!("page.md"), rule)
-    .checked_by(|case, leads| survey(case, leads, state::state));
+pub const CAUSE: Cause = Cause::new(CauseId::DevicesHidden, rule).about(super::live::NO_ACCESS)
+    .checked_by(|case, hypotheses| survey(case, hypotheses, state::look));
 
-const AVOID: &str = "overriding the value that a scheduler set takes other jobs' GPUs, or none";
 
-fn rule<'a>(case: &Case<'a>, leads: &mut Leads<'a>) {
-    from_message(case, leads);
-    let own = &[kind::INVALID_DEVICE_NUMBER];
-    consult(case, leads, &[FINDS_NONE, own], state::state);
+pub enum Hidden<'a> {
+    Reported(&'a Symptom),
+    Seen(state::Hiding<'a>),
 }
 
-fn from_message<'a>(case: &Case<'a>, leads: &mut Leads<'a>) {
+impl Fault for Hidden<'_> {
+    fn describe(&self, case: &Case, certainty: Certainty) -> Description {
+        let description = match self {
+            Hidden::Reported(message) => as_reported(case, message, certainty),
+            Hidden::Seen(seen) => seen.describe(),
+        };
+        description.avoid("overriding the value that a scheduler set takes other jobs' GPUs, or none")
+    }
+}
+
+impl GpuFault for Hidden<'_> {}
+
+fn rule<'a>(case: &Case<'a>, hypotheses: &mut Hypotheses<'_, 'a>) {
+let found = reported(case);
+if let Some(found) = found { hypotheses.propose(hypothesis(found), &Hidden::Reported(found.symptom)); }
+    let own = &[kind::INVALID_DEVICE_NUMBER];
+    consult(case, hypotheses, found,  &[FINDS_NONE, own], state::look);
+}
+
+fn reported<'a>(case: &Case<'a>) -> Option<Match<'a>> {
     let settings = || case.symptoms(kind::GPU_SELECTION);
     let hiding = settings().find(|setting| hides_every_gpu(case, setting));
     let doubtful = settings().all(|setting| setting.field(field::VALUE) == Some("0")) && settings().next().is_some()
         || case.has(kind::GPU_DRIVER_UNREACHABLE);
-    let mut fits = vec![
-        (kind::NO_CUDA_DEVICE, if doubtful { Fit::Rare } else { Fit::Usual }),
-        (kind::INVALID_DEVICE_NUMBER, Fit::Usual),
-        (kind::NO_HIP_DEVICE, Fit::Rare),
-        (kind::NO_LEVEL_ZERO_DEVICE, Fit::Rare),
-        (kind::FRAMEWORK_SEES_NO_GPU, Fit::Rare),
+    let mut table = vec![
+        (kind::NO_CUDA_DEVICE, if doubtful { Rare } else { Usual }),
+        (kind::INVALID_DEVICE_NUMBER, Usual),
+        (kind::NO_HIP_DEVICE, Rare),
+        (kind::NO_LEVEL_ZERO_DEVICE, Rare),
+        (kind::FRAMEWORK_SEES_NO_GPU, Rare),
     ];
     if hiding.is_some() {
         // A job that was given no GPU prints the variable empty too.
         let unallocated = case.has(kind::BATCH_JOB_SHOWN) && !case.has(kind::GPU_REQUESTED);
-        fits.extend(NO_GPU.map(|kind| (kind, settles_if(!unallocated, Fit::Sometimes))));
+        table.extend(NO_GPU.map(|kind| (kind, Sometimes.raised_if(!unallocated))));
     }
-    let Some(clue) = best_clue(case, &fits) else { return };
+    best_message(case, &table)
+}
+
+fn as_reported(case: &Case, message: &Symptom, certainty: Certainty) -> Description {
+let settings = || case.symptoms(kind::GPU_SELECTION);
+let hiding = settings().find(|setting| hides_every_gpu(case, setting));
+
     let setting = hiding.or(settings().next());
-    let name = setting.and_then(|setting| setting.field(field::NAME)).unwrap_or(match () {
-        _ if kind::NO_HIP_DEVICE.matches(clue.symptom) => "ROCR_VISIBLE_DEVICES",
-        _ if kind::NO_LEVEL_ZERO_DEVICE.matches(clue.symptom) => "ZE_AFFINITY_MASK",
-        _ => "CUDA_VISIBLE_DEVICES",
-    });
-    let headline = match hiding.and_then(|hiding| hiding.field(field::VALUE)).filter(|_| clue.fit == Fit::Settles) {
+    let name = setting.and_then(|setting| setting.field(field::NAME)).unwrap_or(if kind::NO_HIP_DEVICE.matches(message) { "ROCR_VISIBLE_DEVICES" } else if kind::NO_LEVEL_ZERO_DEVICE.matches(message) { "ZE_AFFINITY_MASK" } else { "CUDA_VISIBLE_DEVICES" });
+    let headline = match hiding.and_then(|hiding| hiding.field(field::VALUE)).filter(|_| certainty == Certainty::Sure) {
         Some("") => format!("{name} is set but empty, which hides every GPU"),
         Some(value) => format!("{name}={value} names no GPU of this machine, which hides them all"),
         None => format!("{name} may be hiding the GPU that the program wants"),
     };
-    let lead = Lead::from_clue(clue, name, headline)
+    Description::new( name, headline)
         .citing(setting)
-        .fix("outside a batch job, unset the variable", format!("unset {name}"))
-        .advise(
-            "see whether the program sets it itself, and number the visible GPUs from 0 whatever the variable lists",
-        )
-        .avoid(AVOID)
-        .settle("env | grep -E 'VISIBLE_DEVICES|ZE_AFFINITY_MASK'; grep -rn --include='*.py' VISIBLE_DEVICES .");
-    leads.add(lead);
+        .remedy(Remedy::new("outside a batch job, unset the variable").command(format!("unset {name}")))
+        .remedy(Remedy::new("see whether the program sets it itself, and number the visible GPUs from 0 whatever the variable lists"))
+        
+        .verify_command("env | grep -E 'VISIBLE_DEVICES|ZE_AFFINITY_MASK'; grep -rn --include='*.py' VISIBLE_DEVICES .")
 }
 
 /// A runtime stops reading the list at its first entry that names no GPU.

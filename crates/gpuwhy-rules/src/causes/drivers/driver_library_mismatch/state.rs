@@ -1,22 +1,41 @@
-use gpuwhy_knowledge::kind;
+use super::Mismatch;
+use crate::engine::prelude::*;
 use gpuwhy_model::facts::{GpuLibrary, Reason, Vendor, is_nvidia_version};
-use gpuwhy_model::{Change, Content, Text, Usage};
+use gpuwhy_model::{Change, Content, Usage};
 
-use super::AVOID;
-use crate::causes::drivers::scene::Scene;
-use crate::lead::Lead;
+use crate::causes::drivers::view::GpuView;
 use crate::support::changes::directory;
-use crate::support::state::State;
 
 const SUBJECT: &str = "NVIDIA driver";
 const RELOAD: &str = "modprobe -r nvidia_drm nvidia_modeset nvidia_uvm nvidia && modprobe nvidia";
 
-pub fn state<'a>(scene: &Scene<'_, 'a>) -> State<'a> {
-    let Some(loaded) = scene.gpus.nvidia_version().filter(|_| scene.maker == Vendor::Nvidia) else {
-        return State::Unknown;
+pub struct Versions<'a> { view: GpuView<'a>, loaded: &'a str, other: Other<'a> }
+
+/// What is of another version than the loaded module.
+enum Other<'a> {
+    Library(&'a Text),
+    ModuleOnDisk { path: &'a Text, version: &'a str },
+}
+
+impl Versions<'_> {
+    pub fn describe(&self) -> Description {
+        let loaded = self.loaded;
+        match self.other {
+            Other::Library(file) => mismatch(&self.view, loaded, file),
+            Other::ModuleOnDisk { path, version } => Description::new(SUBJECT, format!("the NVIDIA module on disk is {version}, and the next boot replaces {loaded} with it"))
+                .because(format!("{path} is {version}"), path)
+                .remedy(Remedy::new("install the module and the libraries of one release before that boot").needs_root()),
+        }
+    }
+}
+
+pub fn look<'a>(view: &GpuView<'a>) -> Machine<Mismatch<'a>> {
+    let Some(loaded) = view.gpus.nvidia_version().filter(|_| view.vendor == Vendor::Nvidia) else {
+        return Machine::Silent;
     };
-    let is_said = scene.says(&[kind::DRIVER_VERSIONS_DIFFER, kind::CUDA_COMPAT_REFUSED]);
-    let (cuda, nvml) = (in_use(scene, "libcuda.so."), in_use(scene, "libnvidia-ml.so."));
+    let confirmed = |other| Machine::Confirms(Mismatch::Seen(Versions { view: view.clone(), loaded, other }));
+let is_said = view.says(&[kind::DRIVER_VERSIONS_DIFFER, kind::CUDA_COMPAT_REFUSED]);
+    let (cuda, nvml) = (in_use(view, "libcuda.so."), in_use(view, "libnvidia-ml.so."));
     let differs = |file: &&Text| version(file).is_some_and(|version| numbers(&version) != numbers(loaded));
     // Forward compatibility: data-centre GPUs take a libcuda that is newer than the module.
     let is_forward = |file: &&Text| {
@@ -25,30 +44,25 @@ pub fn state<'a>(scene: &Scene<'_, 'a>) -> State<'a> {
     };
     let stray = cuda.filter(differs).filter(|file| is_said || !is_forward(file));
     // CUDA starts without NVML.
-    let needs_nvml = is_said || scene.is_check() || scene.is_only_nvml();
+    let needs_nvml = is_said || view.is_check() || view.is_only_nvml();
     if let Some(file) = stray.or(nvml.filter(differs).filter(|_| needs_nvml)) {
-        return State::wrong(mismatch(scene, loaded, file));
+        return confirmed(Other::Library(file));
     }
-    let on_disk = scene.module_file().and_then(|disk| disk.path.as_ref().zip(disk.version.as_ref()));
+    let on_disk = view.module_file().and_then(|disk| disk.path.as_ref().zip(disk.version.as_ref()));
     match (on_disk.filter(|(_, version)| numbers(version) != numbers(loaded)), cuda.and_then(version)) {
-        (Some((path, version)), _) if scene.is_check() => {
-            let headline =
-                format!("the NVIDIA module on disk is {version}, and the next boot replaces {loaded} with it");
-            let lead = scene.lead(None, SUBJECT, headline).because(format!("{path} is {version}"), path);
-            State::wrong(lead.ask_admin("install the module and the libraries of one release before that boot"))
-        }
+        (Some((path, version)), _) if view.is_check() => confirmed(Other::ModuleOnDisk { path, version }),
         (_, Some(version)) if !is_said && version == loaded => {
-            State::Sound(format!("the loaded module and libcuda are both {loaded}"))
+            Machine::Refutes(format!("the loaded module and libcuda are both {loaded}"))
         }
-        _ => State::Unknown,
+        _ => Machine::Silent,
     }
 }
 
 /// The copy that the process mapped, or else the one that it would get.
-fn in_use<'a>(scene: &Scene<'_, 'a>, stem: &str) -> Option<&'a Text> {
-    let surveyed = scene.case.evidence.survey.iter().flat_map(|survey| &survey.mapped);
-    let mapped = scene.process.into_iter().flat_map(|process| process.code()).chain(surveyed);
-    mapped.chain(scene.gpus.libraries.iter().map(|copy| &copy.file)).find(|file| file.name().starts_with(stem))
+fn in_use<'a>(view: &GpuView<'a>, stem: &str) -> Option<&'a Text> {
+    let surveyed = view.case.evidence.survey.iter().flat_map(|survey| &survey.mapped);
+    let mapped = view.process.into_iter().flat_map(|process| process.code()).chain(surveyed);
+    mapped.chain(view.gpus.libraries.iter().map(|copy| &copy.file)).find(|file| file.name().starts_with(stem))
 }
 
 fn version(file: &Text) -> Option<String> {
@@ -59,48 +73,49 @@ fn numbers(version: &str) -> Vec<u32> {
     version.split('.').filter_map(|part| part.parse().ok()).collect()
 }
 
-fn mismatch<'a>(scene: &Scene<'_, 'a>, loaded: &str, file: &Text) -> Lead<'a> {
-    let (case, who, theirs) = (scene.case, scene.who, version(file).unwrap_or_default());
+fn mismatch<'a>(view: &GpuView<'a>, loaded: &str, file: &Text) -> Description {
+    let (case, who, theirs) = (view.case, view.who, version(file).unwrap_or_default());
     let soname = file.name().replace(&theirs, "1");
     let headline = format!("the loaded NVIDIA module is {loaded}, but {soname} is {theirs}");
-    let mut lead = scene.lead(None, SUBJECT, headline).stating(scene.driver()).critical();
-    let copies: Vec<&GpuLibrary> = scene.gpus.libraries.iter().filter(|copy| copy.path.name() == soname).collect();
+    let mut description = Description::new(SUBJECT, headline).stating(view.driver()).critical_if(true);
+    let copies: Vec<&GpuLibrary> = view.gpus.libraries.iter().filter(|copy| copy.path.name() == soname).collect();
     let found = copies.iter().find(|copy| copy.file == *file);
     let through = found.map(|copy| format!(", through {}", copy.reason)).unwrap_or_default();
-    lead = lead.because(format!("{soname} is {file}{through}"), "loader");
+    description = description.because(format!("{soname} is {file}{through}"), "loader");
 
     let fits = |copy: &&&GpuLibrary| version(&copy.file).as_deref() == Some(loaded);
     if let Some(right) = copies.iter().find(fits) {
-        lead = lead.because(format!("{} matches the module, and is passed over", right.file), "loader");
+        description = description.because(format!("{} matches the module, and is passed over", right.file), "loader");
         let next = copies.iter().find(|copy| copy.file != *file).filter(fits);
         if let Some(Reason::LibraryPath { entry }) = found.map(|copy| &copy.reason).filter(|_| next.is_some()) {
             let title = format!("take {entry} off the library path");
-            lead = lead.cure(case, who, title, [Change::remove("LD_LIBRARY_PATH", entry)]);
+            description = description.remedy(case.remedy_by(who, title, [Change::remove("LD_LIBRARY_PATH", entry)]));
         }
         let link = vec![Content::Link { name: Text::new(&soname), target: right.file.clone() }];
         let first = directory(case, who, "driver", link, "LD_LIBRARY_PATH", Usage::First(String::new()));
-        lead = lead.cure(case, who, "put the matching library first", first);
+        description = description.remedy(case.remedy_by(who, "put the matching library first", first));
         if found.is_none() {
-            lead = lead.cure(case, who, "or preload it", [Change::prepend("LD_PRELOAD", &right.file)]);
+            description = description.remedy(case.remedy_by(who, "or preload it", [Change::prepend("LD_PRELOAD", &right.file)]));
         }
-        return lead.avoid("a reboot or a new driver leaves the stray copy where it is");
+        return description.avoid("a reboot or a new driver leaves the stray copy where it is");
     }
-    let disk = scene.module_file().and_then(|disk| disk.path.as_ref().zip(disk.version.as_ref()));
+    let disk = view.module_file().and_then(|disk| disk.path.as_ref().zip(disk.version.as_ref()));
     if let Some((path, version)) = disk {
-        lead = lead.because(format!("the module on disk is {version}"), path);
+        description = description.because(format!("the module on disk is {version}"), path);
     }
     let reinstall = format!("reinstall the whole driver at {theirs} from one source, and rebuild the initramfs");
-    match disk {
+    let description = match disk {
         Some((_, version)) if *version == theirs => {
-            lead.admin("stop what uses the GPUs and reload the modules, or reboot", RELOAD)
+            description.remedy(Remedy::new("stop what uses the GPUs and reload the modules, or reboot").command(RELOAD).needs_root())
         }
-        Some(_) => lead.ask_admin(reinstall),
-        None if scene.container().is_some() => lead
-            .advise(format!("take {file} out of the image, and let the runtime bring in the host's libraries"))
-            .ask_admin("if the host's driver was just updated, reload its modules or reboot it"),
-        None => lead
-            .admin(format!("if modinfo -F version nvidia says {theirs}, reload the modules or reboot"), RELOAD)
-            .ask_admin(format!("if not, {reinstall}")),
-    }
-    .avoid(AVOID)
+        Some(_) => description.remedy(Remedy::new(reinstall).needs_root()),
+        None if view.container().is_some() => description
+            .remedy(Remedy::new(format!("take {file} out of the image, and let the runtime bring in the host's libraries")))
+            .remedy(Remedy::new("if the host's driver was just updated, reload its modules or reboot it").needs_root()),
+        None => description
+            .remedy(Remedy::new(format!("if modinfo -F version nvidia says {theirs}, reload the modules or reboot")).command(RELOAD).needs_root())
+            .remedy(Remedy::new(format!("if not, {reinstall}")).needs_root()),
+};
+description.avoid(super::REBOOT)
+    
 }

@@ -1,94 +1,109 @@
-use gpuwhy_knowledge::kind;
+use gpuwhy_model::FailedCall;
+use super::NotLoaded;
+use crate::engine::prelude::*;
 use gpuwhy_model::facts::{GpuCard, Vendor};
-use gpuwhy_model::{Confidence, Errno, Text};
+use gpuwhy_model::{Errno};
 
-use super::AVOID;
-use crate::causes::drivers::scene::{Scene, card_name};
-use crate::lead::Lead;
-use crate::support::state::State;
+use crate::causes::drivers::view::{GpuView, card_name};
 
 /// ENXIO and ENODEV: the node is there, and no driver is behind it.
 const NO_DRIVER: [Errno; 2] = [Errno(6), Errno(19)];
 
-pub fn state<'a>(scene: &Scene<'_, 'a>) -> State<'a> {
-    let (module, cards) = (scene.module(), scene.cards());
-    if !scene.has_usual_driver() {
-        return State::Unknown;
+pub struct Undriven<'a> {
+    view: GpuView<'a>,
+    card: Option<&'a GpuCard>,
+    pub call: Option<&'a FailedCall>,
+}
+
+pub fn look<'a>(view: &GpuView<'a>) -> Machine<NotLoaded<'a>> {
+    let cards = view.cards();
+    if !view.has_usual_driver() {
+        return Machine::Silent;
     }
-    if scene.is_loaded() {
-        let has_none = !cards.is_empty() && !cards.iter().any(|card| scene.drives(card));
+    if view.is_loaded() {
+        let has_none = !cards.is_empty() && !cards.iter().any(|card| view.drives(card));
         return match cards.iter().find(|card| card.driver.is_none()) {
-            Some(card) if has_none && scene.gpu_nodes().is_empty() => State::wrong(not_taken(scene, card)),
-            _ if has_none || scene.says(&[kind::GPU_PROBE_FAILED, kind::KFD_HAS_NO_GPU]) => State::Unknown,
-            _ => refused_by_driver(scene),
+            Some(card) if has_none && view.gpu_nodes().is_empty() => Machine::Confirms(NotLoaded::Seen(Undriven { view: view.clone(), card: Some(card), call: None })),
+            _ if has_none || view.says(&[kind::GPU_PROBE_FAILED, kind::KFD_HAS_NO_GPU]) => Machine::Silent,
+            _ => refused_by_driver(view),
         };
     }
-    let card = idle_card(scene);
-    let call = scene.failed_opens().map(|(_, call)| call).find(|call| NO_DRIVER.contains(&call.errno));
-    let disk = scene.module_file();
+    let card = idle_card(view);
+    let call = view.failed_opens().map(|(_, call)| call).find(|call| NO_DRIVER.contains(&call.errno));
+    let disk = view.module_file();
     // An update of the kernel left the module behind; nouveau may then have stepped in.
     let left_behind = disk.is_some_and(|disk| !disk.other_kernels.is_empty());
     let card = card.or(cards.first().copied().filter(|card| left_behind && card.driver.as_deref() == Some("nouveau")));
-    let is_missed = scene.says(&[kind::GPU_DRIVER_UNREACHABLE]) && cards.is_empty() && left_behind;
+    let is_missed = view.says(&[kind::GPU_DRIVER_UNREACHABLE]) && cards.is_empty() && left_behind;
     if card.is_none() && call.is_none() && !is_missed {
-        return State::Unknown;
+        return Machine::Silent;
     }
 
-    let kernel = scene.case.evidence.machine.as_ref().map_or("", |machine| &machine.kernel);
-    let is_unbuilt = disk.is_some_and(|disk| disk.sees_modules && disk.path.is_none());
+    let call = call.or(view.failed_opens().map(|(_, call)| call).find(|call| call.errno == Errno::ENOENT));
+// Where the modules cannot be seen, the reason may be a signature.
+let may_be_rejected = view.gpus.signatures_required_by.is_some() && !view.is_check()
+    && disk.is_none_or(|disk| !disk.sees_modules && disk.path.is_none() && disk.blacklisted_in.is_none());
+let fault = NotLoaded::Seen(Undriven { view: view.clone(), card, call });
+if !may_be_rejected { Machine::Confirms(fault) } else { Machine::Suggests(fault) }
+}
+
+impl Undriven<'_> {
+pub fn describe(&self) -> Description {
+let Undriven { ref view, card, call } = *self;
+if let Some(card) = card.filter(|_| view.is_loaded()) { return not_taken(view, card); }
+let (module, disk) = (view.module(), view.module_file());
+let left_behind = disk.is_some_and(|disk| !disk.other_kernels.is_empty());
+let is_unbuilt = disk.is_some_and(|disk| disk.sees_modules && disk.path.is_none());
+let kernel = view.case.evidence.machine.as_ref().map_or("", |machine| &machine.kernel);
+    
     let headline = match is_unbuilt {
         true => format!("the {module} module is not loaded, and kernel {kernel} has none to load"),
         false => format!("the {module} module is not loaded, so nothing drives the GPU"),
     };
-    let call = call.or(scene.failed_opens().map(|(_, call)| call).find(|call| call.errno == Errno::ENOENT));
-    let mut lead = scene.lead(call, module, headline).critical();
+    
+    let mut description = Description::new(module, headline).stating(view.failure(call)).critical_if(true);
     if let Some(card) = card {
         let driver = card.driver.as_deref().unwrap_or("no driver");
-        lead = lead.because(format!("{} is bound to {driver}", card_name(card)), "/sys/bus/pci/devices");
+        description = description.because(format!("{} is bound to {driver}", card_name(card)), "/sys/bus/pci/devices");
     }
     if let Some(disk) = disk.filter(|_| left_behind) {
-        lead = lead.because(format!("it is built only for {}", disk.other_kernels.join(", ")), "/lib/modules");
+        description = description.because(format!("it is built only for {}", disk.other_kernels.join(", ")), "/lib/modules");
     }
     if let Some(file) = disk.and_then(|disk| disk.blacklisted_in.as_ref()) {
-        lead = lead.because(format!("{file} blacklists {module}"), file).ask_admin(format!("take it out of {file}"));
-    } else if let Some((what, file)) = scene.gpus.signatures_required_by.as_ref().filter(|_| !is_unbuilt) {
-        lead = lead.because(format!("{what}, so a module loads only if a trusted key signed it"), file);
-        if disk.is_none_or(|disk| disk.path.is_none()) && !scene.is_check() {
-            lead.finding.confidence = Confidence::Possible;
-        }
+        description = description.because(format!("{file} blacklists {module}"), file).remedy(Remedy::new(format!("take it out of {file}")).needs_root());
+    } else if let Some((what, file)) = view.gpus.signatures_required_by.as_ref().filter(|_| !is_unbuilt) {
+        description = description.because(format!("{what}, so a module loads only if a trusted key signed it"), file);
+        
     }
-    let on_host = if scene.container().is_some() { "on the host, " } else { "" };
-    lead = match is_unbuilt {
-        true if left_behind => lead.admin(
-            format!("{on_host}install this kernel's headers, then build the module and load it"),
-            format!("dkms autoinstall -k {} && modprobe {module}", Text::from(kernel).quoted()),
-        ),
-        true => lead.ask_admin(format!("{on_host}install {}'s driver for kernel {kernel}", scene.maker)),
-        false => lead.admin(format!("{on_host}load it; if that fails, dmesg says why"), format!("modprobe {module}")),
+    let on_host = if view.container().is_some() { "on the host, " } else { "" };
+    description = match is_unbuilt {
+        true if left_behind => description.remedy(Remedy::new(format!("{on_host}install this kernel's headers, then build the module and load it")).command(format!("dkms autoinstall -k {} && modprobe {module}", Text::from(kernel).quoted())).needs_root()),
+        true => description.remedy(Remedy::new(format!("{on_host}install {}'s driver for kernel {kernel}", view.vendor)).needs_root()),
+        false => description.remedy(Remedy::new(format!("{on_host}load it; if that fails, dmesg says why")).command(format!("modprobe {module}")).needs_root()),
     };
-    State::wrong(lead.avoid(AVOID).settle(format!("modprobe -n -v {module}; dkms status")))
+    description.verify_command(format!("modprobe -n -v {module}; dkms status"))
+}
 }
 
 /// A card without a driver. Servers often leave the one in their CPU so.
-fn idle_card<'a>(scene: &Scene<'_, 'a>) -> Option<&'a GpuCard> {
+fn idle_card<'a>(view: &GpuView<'a>) -> Option<&'a GpuCard> {
     let is_built_in = |card: &GpuCard| card.vendor == Vendor::Intel && card.address.ends_with(":00:02.0");
-    scene.cards().into_iter().find(|card| card.driver.is_none() && !(scene.is_check() && is_built_in(card)))
+    view.cards().into_iter().find(|card| card.driver.is_none() && !(view.is_check() && is_built_in(card)))
 }
 
-fn not_taken<'a>(scene: &Scene<'_, 'a>, card: &GpuCard) -> Lead<'a> {
-    let headline = format!("the {} module is loaded, but has not taken {}", scene.module(), card_name(card));
-    scene
-        .lead(None, scene.module(), headline)
+fn not_taken<'a>(view: &GpuView<'a>, card: &GpuCard) -> Description {
+    let headline = format!("the {} module is loaded, but has not taken {}", view.module(), card_name(card));
+    Description::new(view.module(), headline)
         .because(format!("{} is bound to no driver", card.address), "/sys/bus/pci/devices")
-        .citing(scene.logged(&[kind::GPU_PROBE_FAILED]).first().copied())
-        .ask_admin("see in dmesg why, and install a driver release and firmware that support this GPU")
-        .avoid(AVOID)
+        .citing(view.logged(&[kind::GPU_PROBE_FAILED]).first().copied())
+        .remedy(Remedy::new("see in dmesg why, and install a driver release and firmware that support this GPU").needs_root())
+        
 }
 
 /// NVIDIA's module binds first and starts the GPU at the first open, which can still fail.
-fn refused_by_driver<'a>(scene: &Scene<'_, 'a>) -> State<'a> {
-    match scene.failed_opens().any(|(_, call)| call.errno == Errno(5)) || scene.says(&[kind::SMI_LISTS_NO_GPU]) {
-        true => State::Unknown,
-        false => State::Sound(format!("the {} module is loaded", scene.module())),
+fn refused_by_driver<'a>(view: &GpuView<'a>) -> Machine<NotLoaded<'a>> {
+    match view.failed_opens().any(|(_, call)| call.errno == Errno(5)) || view.says(&[kind::SMI_LISTS_NO_GPU]) {
+        true => Machine::Silent,
+        false => Machine::Refutes(format!("the {} module is loaded", view.module())),
     }
 }

@@ -1,28 +1,44 @@
 mod state;
 
-use gpuwhy_knowledge::kind;
+use super::live::GpuFault;
+use super::reading::hypothesis;
+use crate::engine::prelude::*;
 
 use super::live::consult;
-use super::reading::{best_clue, settles_if};
-use crate::Cause;
-use crate::case::Case;
-use crate::lead::{Fit, Lead, Leads};
+use super::reading::{best_message};
 
-pub const CAUSE: Cause = Cause::new("driver-stale-after-suspend", include_str!("page.md"), rule);
+pub const CAUSE: Cause = Cause::new(CauseId::DriverStaleAfterSuspend, rule).about(super::live::NO_ACCESS);
 
-const AVOID: &str = "reinstalling the driver seems to help only because of the reboot";
 const RELOAD: &str = "modprobe -r nvidia_uvm && modprobe nvidia_uvm";
 
-fn rule<'a>(case: &Case<'a>, leads: &mut Leads<'a>) {
-    from_message(case, leads);
-    let own = &[kind::CUDA_UNKNOWN_ERROR, kind::CUDA_BUSY, kind::CUDA_INIT_FAILED];
-    consult(case, leads, &[own], state::state);
+pub enum Stale<'a> {
+    Reported,
+    Seen(state::Suspended<'a>),
 }
 
-fn from_message<'a>(case: &Case<'a>, leads: &mut Leads<'a>) {
+impl Fault for Stale<'_> {
+    fn describe(&self, case: &Case, certainty: Certainty) -> Description {
+        let description = match self {
+            Stale::Reported => as_reported(case, certainty),
+            Stale::Seen(seen) => seen.describe(),
+        };
+        description.avoid("reinstalling the driver seems to help only because of the reboot")
+    }
+}
+
+impl GpuFault for Stale<'_> {}
+
+fn rule<'a>(case: &Case<'a>, hypotheses: &mut Hypotheses<'_, 'a>) {
+let found = reported(case);
+if let Some(found) = found { hypotheses.propose(hypothesis(found), &Stale::Reported); }
+    let own = &[kind::CUDA_UNKNOWN_ERROR, kind::CUDA_BUSY, kind::CUDA_INIT_FAILED];
+    consult(case, hypotheses, found,  &[own], state::look);
+}
+
+fn reported<'a>(case: &Case<'a>) -> Option<Match<'a>> {
     let resumed = case.symptom(kind::MACHINE_RESUMED);
-    let mut fits =
-        vec![(kind::CUDA_UNKNOWN_ERROR, settles_if(resumed.is_some(), Fit::Usual)), (kind::CUDA_BUSY, Fit::Rare)];
+    let mut table =
+        vec![(kind::CUDA_UNKNOWN_ERROR, Usual.raised_if(resumed.is_some())), (kind::CUDA_BUSY, Rare)];
     if resumed.is_some() {
         let after = [
             kind::CUDA_BUSY,
@@ -32,22 +48,26 @@ fn from_message<'a>(case: &Case<'a>, leads: &mut Leads<'a>) {
             kind::XID,
             kind::GPU_LOST,
         ];
-        fits.extend(after.map(|kind| (kind, Fit::Usual)));
+        table.extend(after.map(|kind| (kind, Usual)));
     }
-    let Some(mut clue) = best_clue(case, &fits) else { return };
+    let mut found = best_message(case, &table)?;
     if resumed.is_none() && (case.has(kind::BATCH_JOB_SHOWN) || case.has(kind::GPU_DRIVER_UNREACHABLE)) {
         // Cluster nodes do not sleep, and a stale driver still answers.
-        clue = clue.at_most(Fit::Rare);
+        found = found.at_most(Rare);
     }
-    let headline = match clue.fit {
-        Fit::Settles => "the nvidia_uvm module has not recovered from a suspend",
-        _ => "if this machine was suspended, the nvidia_uvm module may not have recovered",
+    Some(found)
+}
+
+fn as_reported(case: &Case, certainty: Certainty) -> Description {
+let resumed = case.symptom(kind::MACHINE_RESUMED);
+ let headline = match certainty {
+Certainty::Sure => "the nvidia_uvm module has not recovered from a suspend",
+Certainty::Unsure => "if this machine was suspended, the nvidia_uvm module may not have recovered",
     };
-    let lead = Lead::from_clue(clue, "nvidia_uvm", headline)
+    Description::new( "nvidia_uvm", headline)
         .citing(resumed)
-        .admin("find the programs that hold the module, and stop them", "fuser -v /dev/nvidia-uvm")
-        .admin("reload the module", RELOAD)
-        .avoid(AVOID)
-        .settle("journalctl -k -b | grep 'PM: suspend exit'");
-    leads.add(lead);
+        .remedy(Remedy::new("find the programs that hold the module, and stop them").command("fuser -v /dev/nvidia-uvm").needs_root())
+        .remedy(Remedy::new("reload the module").command(RELOAD).needs_root())
+        
+        .verify_command("journalctl -k -b | grep 'PM: suspend exit'")
 }

@@ -1,38 +1,50 @@
-use gpuwhy_knowledge::kind;
+use super::Stale;
+use crate::engine::prelude::*;
 use gpuwhy_model::facts::Vendor;
-use gpuwhy_model::{Confidence, counted};
+use gpuwhy_model::{counted};
 
-use super::{AVOID, RELOAD};
-use crate::causes::drivers::scene::{Scene, process_list};
-use crate::support::state::State;
+use super::{RELOAD};
+use crate::causes::drivers::view::{GpuView, process_list};
 
-pub fn state<'a>(scene: &Scene<'_, 'a>) -> State<'a> {
-    if scene.maker != Vendor::Nvidia || scene.nodes().is_empty() {
-        return State::Unknown;
+pub struct Suspended<'a> {
+    view: GpuView<'a>,
+    resumed: Option<&'a Symptom>,
+    suspends: Option<u64>,
+}
+
+pub fn look<'a>(view: &GpuView<'a>) -> Machine<Stale<'a>> {
+    if view.vendor != Vendor::Nvidia || view.nodes().is_empty() {
+        return Machine::Silent;
     }
     // The count leaves out hibernation.
-    let resumed = scene.logged(&[kind::MACHINE_RESUMED]).first().copied();
-    let suspends = scene.gpus.suspends.filter(|count| *count > 0);
+    let resumed = view.logged(&[kind::MACHINE_RESUMED]).first().copied();
+    let suspends = view.gpus.suspends.filter(|count| *count > 0);
     if resumed.is_none() && suspends.is_none() {
-        let never = |_| State::Sound("this machine has not been suspended since it booted".into());
-        return scene.gpus.suspends.map_or(State::Unknown, never);
+        let never = |_| Machine::Refutes("this machine has not been suspended since it booted".into());
+        return view.gpus.suspends.map_or(Machine::Silent, never);
     }
-    let mut lead =
-        scene.lead(None, "nvidia_uvm", "the nvidia_uvm module has not recovered from a suspend").citing(resumed);
+    let fault = Stale::Seen(Suspended { view: view.clone(), resumed, suspends });
+if view.says(&[kind::CUDA_UNKNOWN_ERROR]) { Machine::Confirms(fault) } else { Machine::Suggests(fault) }
+}
+
+impl Suspended<'_> {
+pub fn describe(&self) -> Description {
+let Suspended { ref view, resumed, suspends } = *self;
+let mut description =
+        Description::new("nvidia_uvm", "the nvidia_uvm module has not recovered from a suspend").citing(resumed);
     if let Some(count) = suspends {
         let says = format!("this machine was suspended {} since it booted", counted(count, "time"));
-        lead = lead.because(says, "/sys/power/suspend_stats/success");
+        description = description.because(says, "/sys/power/suspend_stats/success");
     }
-    if !scene.says(&[kind::CUDA_UNKNOWN_ERROR]) {
-        lead.finding.confidence = Confidence::Possible;
-    }
-    let mut holders = scene.holders();
+    
+    let mut holders = view.holders();
     holders.retain(|holder| holder.nodes.contains(&"/dev/nvidia-uvm".into()));
-    lead = match process_list(&holders) {
-        names if names.is_empty() => lead,
-        names => lead
+    description = match process_list(&holders) {
+        names if names.is_empty() => description,
+        names => description
             .because(format!("/dev/nvidia-uvm is held by {names}"), "/proc/PID/fd")
-            .advise(format!("save the work of {names}, and end it: the module cannot be unloaded while it is held")),
+            .remedy(Remedy::new(format!("save the work of {names}, and end it: the module cannot be unloaded while it is held"))),
     };
-    State::wrong(lead.admin("reload the module", RELOAD).avoid(AVOID).settle("fuser -v /dev/nvidia-uvm"))
+    description.remedy(Remedy::new("reload the module").command(RELOAD).needs_root()).verify_command("fuser -v /dev/nvidia-uvm")
+}
 }

@@ -1,15 +1,13 @@
 //! Compares the driver that a process gets with the CUDA that it brings.
 
-use gpuwhy_model::facts::{Backend, CudaInstalled, GpuCensus, LoadOf, RealPath, Who};
-use gpuwhy_model::{Change, Confidence, Level, Text};
+use gpuwhy_model::facts::{Backend, CudaInstalled, GpuCensus, LoadOf, RealPath};
+use gpuwhy_model::{Change, Level};
 
 use super::versions;
-use super::{AVOID, Needs};
-use crate::case::Case;
-use crate::lead::Lead;
+use super::{Needs, TooOld};
+use crate::engine::prelude::*;
 use crate::support::cuda::{self, Release};
 use crate::support::frameworks::{device_code, in_use, mapped, mapped_named};
-use crate::support::state::State;
 
 const VERSION_FILE: &str = "/proc/driver/nvidia/version";
 
@@ -22,51 +20,65 @@ struct Runtime {
     is_idle: bool,
 }
 
-pub fn state<'a>(case: &Case<'a>, who: Who, needs: Needs) -> State<'a> {
-    let Some(runtime) = runtime(case, who, needs) else { return State::Unknown };
+pub struct Behind {
+who: Who, runtime: Runtime, needs: Needs,
+/// The driver's version, and where that was read.
+driver: (String, String),
+branch: u32,
+/// The oldest branch that would do.
+needed: u32,
+}
+
+pub fn look<'a>(case: &Case<'a>, who: Who, needs: Needs) -> Machine<TooOld<'a>> {
+    let Some(runtime) = runtime(case, who, needs) else { return Machine::Silent };
     let kernel = kernel_driver(case, who);
     let library = library(case, who);
     // A link stub says "insufficient" to every runtime.
     if library.as_ref().is_some_and(|file| file.dir().name() == "stubs") {
-        return State::Unknown;
+        return Machine::Silent;
     }
     let of_library = library.as_ref().and_then(|file| Some((version_of(file)?, file.to_string())));
     let Some((driver, source)) = of_library.or(kernel.map(|version| (version.into(), VERSION_FILE.into()))) else {
-        return State::Unknown;
+        return Machine::Silent;
     };
     let least = if needs == Needs::Major { versions::least_driver } else { versions::full_driver };
-    let Some((branch, needed)) = branch_of(&driver).zip(least(runtime.release)) else { return State::Unknown };
+    let Some((branch, needed)) = branch_of(&driver).zip(least(runtime.release)) else { return Machine::Silent };
     let cuda = format!("CUDA {}.{}", runtime.release.0, runtime.release.1);
     // Where only the library is behind, the fault is that it is not the module's.
     if let Some(enough) = [Some(&*driver), kernel].into_iter().flatten().find(|it| branch_of(it) >= Some(needed)) {
         return match needs {
-            Needs::Major => State::Sound(format!("NVIDIA driver {enough} runs {cuda}")),
-            Needs::Minor => State::Unknown,
+            Needs::Major => Machine::Refutes(format!("NVIDIA driver {enough} runs {cuda}")),
+            Needs::Minor => Machine::Silent,
         };
     }
 
-    let (major, minor) = versions::newest_cuda(branch).unwrap_or_default();
+    Machine::Confirms(TooOld::Seen(Behind { who, runtime, needs, driver: (driver, source), branch, needed }))
+}
+
+impl Behind {
+pub fn describe(&self, case: &Case) -> Description {
+let Behind { who, ref runtime, needs, driver: (ref driver, ref source), branch, needed } = *self;
+let cuda = format!("CUDA {}.{}", runtime.release.0, runtime.release.1);
+let (major, minor) = versions::newest_cuda(branch).unwrap_or_default();
     let headline = format!("NVIDIA driver {driver} is too old for {cuda}, which {} brings", runtime.name);
     let part = if needs == Needs::Major { "" } else { " for its PTX and its new calls" };
-    let mut lead = Lead::new(Confidence::Likely, "NVIDIA driver", headline)
+    let mut description = Description::new( "NVIDIA driver", headline)
         .because(format!("the driver is {driver}, made for CUDA {major}.{minor}"), source)
         .because(format!("{cuda} needs driver {needed} or later{part}"), &runtime.file);
     let packages = case.ask(CudaInstalled { who }).into_iter().flat_map(|cuda| &cuda.compatibility);
     for file in packages.filter(|file| version_of(file).and_then(|it| branch_of(&it)) >= Some(needed)).take(2) {
         let title = "on a data-centre GPU, use the forward-compatibility driver that is installed";
-        lead = lead.cure(case, who, title, [Change::prepend("LD_LIBRARY_PATH", &file.dir())]);
+        description = description.remedy(case.remedy_by(who, title, [Change::prepend("LD_LIBRARY_PATH", &file.dir())]));
     }
     let older = if needs == Needs::Major { format!("{major}.x") } else { format!("{major}.{minor}") };
     let (wanted_major, wanted_minor) = runtime.release;
-    let lead = lead
-        .advise(format!("use a build or image for CUDA {older}"))
-        .advise(format!(
+    description.remedy(Remedy::new(format!("use a build or image for CUDA {older}")))
+        .remedy(Remedy::new(format!(
             "or, on a data-centre GPU, put the libcuda of cuda-compat-{wanted_major}-{wanted_minor} on LD_LIBRARY_PATH"
-        ))
-        .ask_admin(format!("upgrade the driver to release {needed} or later"))
-        .avoid(AVOID)
-        .settle("nvidia-smi | head -4");
-    State::wrong(if runtime.is_idle { lead } else { lead.critical() })
+        )))
+        .remedy(Remedy::new(format!("upgrade the driver to release {needed} or later")).needs_root())
+        .critical_if(!runtime.is_idle)
+}
 }
 
 pub fn kernel_driver<'a>(case: &Case<'a>, who: Who) -> Option<&'a str> {

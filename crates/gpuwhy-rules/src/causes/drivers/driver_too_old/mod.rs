@@ -1,22 +1,25 @@
 mod live;
 mod versions;
 
-use gpuwhy_knowledge::{field, kind};
-use gpuwhy_model::facts::Who;
+use super::live::of_the_build;
+use super::reading::hypothesis;
+use crate::engine::prelude::*;
 
-use super::reading::{best_clue, driver_version, settles_if};
-use crate::Cause;
-use crate::case::Case;
-use crate::lead::{Fit, Lead, Leads};
+use super::reading::{best_message, driver_version};
 use crate::support::cuda;
-use crate::support::frameworks::{GPU_WORDS, mapped_named};
-use crate::support::state::decide;
-use crate::support::vague::{blame, complaint};
+use crate::support::frameworks::{GPU, mapped_named};
 
-pub const CAUSE: Cause = Cause::new("driver-too-old", include_str!("page.md"), rule)
-    .checked_by(|case, leads| live::state(case, Who::Shell, Needs::Major).warn(leads));
+pub const CAUSE: Cause = Cause::new(CauseId::DriverTooOld, rule).about(&[GPU])
+    .checked_by(|case, hypotheses| hypotheses.survey(live::look(case, Who::Shell, Needs::Major)));
 
-const AVOID: &str = "installing a newer CUDA toolkit does not make the driver newer";
+pub enum TooOld<'a> { Reported(&'a Symptom), Seen(live::Behind) }
+
+impl Fault for TooOld<'_> {
+fn describe(&self, case: &Case, certainty: Certainty) -> Description {
+let description = match self { TooOld::Reported(message) => as_reported(case, message, certainty), TooOld::Seen(behind) => behind.describe(case) };
+description.avoid("installing a newer CUDA toolkit does not make the driver newer").verify_command("nvidia-smi | head -4")
+}
+}
 
 /// How closely the driver must follow the program's CUDA.
 #[derive(Clone, Copy, PartialEq)]
@@ -26,51 +29,53 @@ enum Needs {
     Minor,
 }
 
-fn rule<'a>(case: &Case<'a>, leads: &mut Leads<'a>) {
+fn rule<'a>(case: &Case<'a>, hypotheses: &mut Hypotheses<'_, 'a>) {
     let who = case.who();
     let of_new_feature =
-        best_clue(case, &[(kind::NEWER_DRIVER_NEEDED, Fit::Settles), (kind::DRIVER_SYMBOL_ABSENT, Fit::Usual)]);
-    let clue = of_new_feature.or_else(|| {
-        best_clue(
+        best_message(case, &[(kind::NEWER_DRIVER_NEEDED, NearlyAlways), (kind::DRIVER_SYMBOL_ABSENT, Usual)]);
+    let found = of_new_feature.or_else(|| {
+        best_message(
             case,
             &[
-                (kind::CUDA_DRIVER_INSUFFICIENT, Fit::Usual),
-                (kind::FRAMEWORK_SEES_NO_GPU, Fit::Sometimes),
-                (kind::DRIVER_UPDATE_ADVISED, Fit::Sometimes),
-                (kind::GPU_IMAGE_REJECTED, Fit::Sometimes),
-                (kind::CUDA_COMPAT_REFUSED, Fit::Sometimes),
-                (kind::CUDA_INIT_FAILED, Fit::Rare),
-                (kind::GPU_LIBRARY_INIT_FAILED, Fit::Rare),
+                (kind::CUDA_DRIVER_INSUFFICIENT, Usual),
+                (kind::FRAMEWORK_SEES_NO_GPU, Sometimes),
+                (kind::DRIVER_UPDATE_ADVISED, Sometimes),
+                (kind::GPU_IMAGE_REJECTED, Sometimes),
+                (kind::CUDA_COMPAT_REFUSED, Sometimes),
+                (kind::CUDA_INIT_FAILED, Rare),
+                (kind::GPU_LIBRARY_INIT_FAILED, Rare),
             ],
         )
     });
     let needs = if of_new_feature.is_some() { Needs::Minor } else { Needs::Major };
-    if decide(case, leads, clue, || live::state(case, who, needs)) {
-        return;
-    }
     // A program that never went to the driver has not failed over it, whatever it is linked with.
     let reached = mapped_named(case, who, &["libcuda.so"]).is_some();
-    let topics = if reached { [GPU_WORDS, &["driver", "init*", "device*", "35"]].concat() } else { vec!["cuda*"] };
-    let said = complaint(case, &topics);
-    let is_silent = reached && case.evidence.output.tail.is_empty();
-    if clue.is_none() && (said.is_some() || is_silent) {
-        blame(case, leads, said, || live::state(case, who, needs));
-    }
-    from_message(case, leads);
+    const IN_THE_DRIVER: &[Topic] = &[GPU, Topic::new(&["driver", "init*", "device*", "35"])];
+const IN_THE_RUNTIME: &[Topic] = &[Topic::new(&["cuda*"])];
+let silent = case.culprit().filter(|_| reached && case.evidence.output.tail.is_empty());
+let silent = silent.map(|process| Hypothesis::in_process(process).likelihood(Sometimes).need(Need::Probed).only_as_cause());
+if let Some(hypothesis) = of_the_build(case, found, if reached { IN_THE_DRIVER } else { IN_THE_RUNTIME }).or(silent) {
+hypotheses.consult(hypothesis, || live::look(case, who, needs));
+}
+if let Some(found) = reported(case) { hypotheses.propose(hypothesis(found), &TooOld::Reported(found.symptom)); }
 }
 
-fn from_message<'a>(case: &Case<'a>, leads: &mut Leads<'a>) {
-    let loaded = driver_version(case);
-    let used = case.symptom(kind::CUDA_VERSION_USED);
-    let needed = used.and_then(|used| versions::least_driver(cuda::release(used.field(field::CUDA)?)?));
-    let branch = loaded.and_then(|(version, _)| version.split('.').next()?.parse::<u32>().ok());
-    let enough = branch.zip(needed).map(|(branch, needed)| branch >= needed);
+/// The driver branch that the log's CUDA needs, and whether the log's driver is enough.
+fn needed(case: &Case) -> Option<(u32, bool)> {
+let needed = versions::least_driver(cuda::release(case.symptom(kind::CUDA_VERSION_USED)?.field(field::CUDA)?)?)?;
+let branch: u32 = driver_version(case)?.0.split('.').next()?.parse().ok()?;
+Some((needed, branch >= needed))
+}
 
-    let mut fits = vec![
-        (kind::NEWER_DRIVER_NEEDED, Fit::Settles),
-        (kind::DRIVER_SYMBOL_ABSENT, Fit::Usual),
-        (kind::DRIVER_UPDATE_ADVISED, Fit::Sometimes),
-        (kind::GPU_IMAGE_REJECTED, Fit::Sometimes),
+fn reported<'a>(case: &Case<'a>) -> Option<Match<'a>> {
+let (loaded, used) = (driver_version(case), case.symptom(kind::CUDA_VERSION_USED));
+let enough = needed(case).map(|(_, is_enough)| is_enough);
+
+    let mut table = vec![
+        (kind::NEWER_DRIVER_NEEDED, NearlyAlways),
+        (kind::DRIVER_SYMBOL_ABSENT, Usual),
+        (kind::DRIVER_UPDATE_ADVISED, Sometimes),
+        (kind::GPU_IMAGE_REJECTED, Sometimes),
     ];
     // The installed nvcc need not be the one that built the program, which may bring a newer runtime.
     if enough != Some(true) || used.is_some_and(|used| used.field(field::TOOLKIT).is_some()) {
@@ -80,37 +85,39 @@ fn from_message<'a>(case: &Case<'a>, leads: &mut Leads<'a>) {
         // A driver that answers nvidia-smi is there, unless the program ran elsewhere or found a stub.
         let doubts = [kind::CONTAINER_SHOWN, kind::BATCH_JOB_SHOWN, kind::STUBS_ON_PATH, kind::STUB_RESOLVED];
         let present = loaded.is_some() && enough.is_none() && !absent && !doubts.into_iter().any(|kind| case.has(kind));
-        fits.extend([
+        table.extend([
             (
                 kind::CUDA_DRIVER_INSUFFICIENT,
-                settles_if(too_old || present, if absent { Fit::Rare } else { Fit::Usual }),
+                if too_old || present { NearlyAlways } else if absent { Rare } else { Usual },
             ),
-            (kind::FRAMEWORK_SEES_NO_GPU, if too_old { Fit::Usual } else { Fit::Sometimes }),
-            (kind::CUDA_COMPAT_REFUSED, Fit::Sometimes),
+            (kind::FRAMEWORK_SEES_NO_GPU, if too_old { Usual } else { Sometimes }),
+            (kind::CUDA_COMPAT_REFUSED, Sometimes),
         ]);
     }
-    let Some(clue) = best_clue(case, &fits) else { return };
+    best_message(case, &table)
+}
+
+fn as_reported(case: &Case, message: &Symptom, certainty: Certainty) -> Description {
+let (loaded, used) = (driver_version(case), case.symptom(kind::CUDA_VERSION_USED));
 
     let version = live::kernel_driver(case, case.who()).or(loaded.map(|(version, _)| version));
-    let driver = match (version, clue.symptom.number(field::FOUND)) {
+    let driver = match (version, message.number(field::FOUND)) {
         (Some(version), _) => format!("NVIDIA driver {version}"),
         (None, Some(found)) => format!("the NVIDIA driver, made for CUDA {}.{},", found / 1000, found % 1000 / 10),
         (None, None) => "the NVIDIA driver".to_owned(),
     };
-    let cuda = clue.symptom.field(field::CUDA).or(used.and_then(|used| used.field(field::CUDA)));
+    let cuda = message.field(field::CUDA).or(used.and_then(|used| used.field(field::CUDA)));
     let program = cuda.map_or("the CUDA that this program was built with".to_owned(), |cuda| format!("CUDA {cuda}"));
-    let is = if clue.fit == Fit::Settles { "is" } else { "may be" };
-    let upgrade = match needed.filter(|_| enough == Some(false)) {
-        Some(needed) => format!("upgrade the driver to release {needed} or later"),
-        None => "upgrade the driver".to_owned(),
+    let is = certainty.pick("is", "may be");
+    let upgrade = match needed(case) {
+Some((needed, false)) => format!("upgrade the driver to release {needed} or later"),
+        _ => "upgrade the driver".to_owned(),
     };
-    let lead = Lead::from_clue(clue, "NVIDIA driver", format!("{driver} {is} too old for {program}"))
+    Description::new("NVIDIA driver", format!("{driver} {is} too old for {program}"))
         .citing(loaded.map(|(_, line)| line))
         .citing(used)
-        .advise("use a build or image for a CUDA no newer than the one in nvidia-smi's header")
-        .advise("or, on a data-centre GPU, put the libcuda of NVIDIA's cuda-compat package on LD_LIBRARY_PATH")
-        .ask_admin(upgrade)
-        .avoid(AVOID)
-        .settle("nvidia-smi | head -4");
-    leads.add(lead);
+        .remedy(Remedy::new("use a build or image for a CUDA no newer than the one in nvidia-smi's header"))
+        .remedy(Remedy::new("or, on a data-centre GPU, put the libcuda of NVIDIA's cuda-compat package on LD_LIBRARY_PATH"))
+        .remedy(Remedy::new(upgrade).needs_root())
+        
 }

@@ -1,53 +1,72 @@
 mod state;
 
-use gpuwhy_knowledge::{field, kind};
+use super::live::GpuFault;
+use super::reading::hypothesis;
+use crate::engine::prelude::*;
 
 use super::live::{FINDS_NONE, consult, survey};
-use super::reading::{best_clue, sees_no_gpu, settles_if};
-use crate::Cause;
-use crate::case::Case;
-use crate::lead::{Fit, Lead, Leads};
+use super::reading::{best_message, sees_no_gpu};
 
-pub const CAUSE: Cause = Cause::new("fabric-manager-down", include_str!("page.md"), rule)
-    .checked_by(|case, leads| survey(case, leads, state::state));
+pub const CAUSE: Cause = Cause::new(CauseId::FabricManagerDown, rule).about(super::live::NO_ACCESS)
+    .checked_by(|case, hypotheses| survey(case, hypotheses, state::look));
 
-const AVOID: &str = "reinstalling CUDA or the framework changes nothing";
 const START: &str = "systemctl enable --now nvidia-fabricmanager";
 
-fn rule<'a>(case: &Case<'a>, leads: &mut Leads<'a>) {
-    from_message(case, leads);
-    let own = &[kind::CUDA_SYSTEM_NOT_READY, kind::CUDA_INIT_FAILED, kind::NVSWITCH_MULTICAST_FAILED];
-    consult(case, leads, &[FINDS_NONE, own], state::state);
+pub enum ManagerDown<'a> {
+    Reported(&'a Symptom),
+    Seen(state::Manager<'a>),
 }
 
-fn from_message<'a>(case: &Case<'a>, leads: &mut Leads<'a>) {
+impl Fault for ManagerDown<'_> {
+    fn describe(&self, case: &Case, certainty: Certainty) -> Description {
+        let description = match self {
+            ManagerDown::Reported(message) => as_reported(case, message, certainty),
+            ManagerDown::Seen(seen) => seen.describe(),
+        };
+        description.avoid("reinstalling CUDA or the framework changes nothing")
+    }
+}
+
+impl GpuFault for ManagerDown<'_> {}
+
+fn rule<'a>(case: &Case<'a>, hypotheses: &mut Hypotheses<'_, 'a>) {
+let found = reported(case);
+if let Some(found) = found { hypotheses.propose(hypothesis(found), &ManagerDown::Reported(found.symptom)); }
+    let own = &[kind::CUDA_SYSTEM_NOT_READY, kind::CUDA_INIT_FAILED, kind::NVSWITCH_MULTICAST_FAILED];
+    consult(case, hypotheses, found,  &[FINDS_NONE, own], state::look);
+}
+
+fn reported<'a>(case: &Case<'a>) -> Option<Match<'a>> {
     // The manager fails to start on any machine without an NVSwitch, where nothing needs it.
     let has_switch = !case.has(kind::NO_NVSWITCH);
-    let mut fits = vec![
-        (kind::FABRIC_MANAGER_VERSION_DIFFERS, Fit::Settles),
-        (kind::CUDA_SYSTEM_NOT_READY, settles_if(has_switch, Fit::Usual)),
+    let mut table = vec![
+        (kind::FABRIC_MANAGER_VERSION_DIFFERS, NearlyAlways),
+        (kind::CUDA_SYSTEM_NOT_READY, Usual.raised_if(has_switch)),
     ];
     if has_switch {
-        fits.push((kind::FABRIC_MANAGER_FAILED, settles_if(sees_no_gpu(case).is_some(), Fit::Usual)));
-        fits.push((kind::CUDA_INIT_FAILED, Fit::Rare));
+        table.push((kind::FABRIC_MANAGER_FAILED, Usual.raised_if(sees_no_gpu(case).is_some())));
+        table.push((kind::CUDA_INIT_FAILED, Rare));
     }
     // Other codes have also come from bugs in NCCL.
     let wrong_state =
         case.symptoms(kind::NVSWITCH_MULTICAST_FAILED).any(|failed| failed.number(field::CODE) == Some(401));
-    fits.push((kind::NVSWITCH_MULTICAST_FAILED, settles_if(wrong_state, Fit::Usual)));
-    let Some(clue) = best_clue(case, &fits) else { return };
+    table.push((kind::NVSWITCH_MULTICAST_FAILED, Usual.raised_if(wrong_state)));
+    best_message(case, &table)
+}
+
+fn as_reported(case: &Case, message: &Symptom, certainty: Certainty) -> Description {
+
     let differs = case.symptom(kind::FABRIC_MANAGER_VERSION_DIFFERS);
     let headline = match differs.and_then(|differs| differs.field(field::MANAGER).zip(differs.field(field::DRIVER))) {
         Some((manager, driver)) => format!("fabric manager {manager} will not start with driver {driver}"),
-        None if clue.fit == Fit::Settles => "the fabric manager has not set up this machine's NVSwitches".to_owned(),
+        None if certainty == Certainty::Sure => "the fabric manager has not set up this machine's NVSwitches".to_owned(),
         None => "on a machine with NVSwitches, the fabric manager may not be running".to_owned(),
     };
-    let lead = Lead::from_clue(clue, "nvidia-fabricmanager", headline)
-        .citing(differs.filter(|differs| differs.line != clue.symptom.line))
-        .ask_admin("install the fabric manager of exactly the driver's version; for a virtual machine, ask whoever runs the host")
-        .admin("start it", START)
-        .ask_admin("if it was restarted while the GPUs were in use, reset them or reboot")
-.avoid(AVOID)
-        .settle("systemctl status nvidia-fabricmanager; nvidia-smi -q | grep -A2 Fabric");
-    leads.add(lead);
+    Description::new( "nvidia-fabricmanager", headline)
+        .citing(differs.filter(|differs| differs.line != message.line))
+        .remedy(Remedy::new("install the fabric manager of exactly the driver's version; for a virtual machine, ask whoever runs the host").needs_root())
+        .remedy(Remedy::new("start it").command(START).needs_root())
+        .remedy(Remedy::new("if it was restarted while the GPUs were in use, reset them or reboot").needs_root())
+
+        .verify_command("systemctl status nvidia-fabricmanager; nvidia-smi -q | grep -A2 Fabric")
 }

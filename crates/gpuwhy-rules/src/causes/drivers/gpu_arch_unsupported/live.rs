@@ -1,25 +1,25 @@
 //! Compares the GPUs' targets with the code that a process has.
 
-use gpuwhy_model::facts::{Binary, Who};
-use gpuwhy_model::{Change, Confidence};
+use gpuwhy_model::facts::{Binary};
+use gpuwhy_model::{Change};
 
-use super::AVOID;
+use super::NoCode;
 use super::targets::{Gpu, Target, present};
-use crate::case::Case;
-use crate::lead::Lead;
+use crate::engine::prelude::*;
 use crate::support::frameworks::{device_code, in_use};
-use crate::support::state::State;
 
 const OVERRIDE: &str = "HSA_OVERRIDE_GFX_VERSION";
 const ONLY_PTX: &str = "CUDA_FORCE_PTX_JIT";
 const NO_PTX: &str = "CUDA_DISABLE_PTX_JIT";
 
-/// Never `Sound`: a file that has a target may lack it for one kernel. Unless a message `is_said` of missing code, a
+pub struct Lacking<'a> { who: Who, binary: &'a Binary, gpu: Gpu }
+
+/// It never refutes: a file that has a target may lack it for one kernel. Unless a message `is_said` of missing code, a
 /// library that is merely loaded does not count, nor does one GPU among others that are served.
-pub fn state<'a>(case: &Case<'a>, who: Who, is_said: bool) -> State<'a> {
+pub fn look<'a>(case: &Case<'a>, who: Who, is_said: bool) -> Machine<NoCode<'a>> {
     let binaries = device_code(case, who);
     if binaries.is_empty() {
-        return State::Unknown;
+        return Machine::Silent;
     }
     let gpus = present(case, who);
     for binary in &binaries[..if is_said { binaries.len() } else { 1 }] {
@@ -28,10 +28,10 @@ pub fn state<'a>(case: &Case<'a>, who: Who, is_said: bool) -> State<'a> {
         if let Some(gpu) = concerned.iter().find(|gpu| lacks(gpu))
             && (is_said || concerned.iter().all(|gpu| lacks(gpu)))
         {
-            return State::wrong(lead(case, who, binary, gpu));
+            return Machine::Confirms(NoCode::Seen(Lacking { who, binary, gpu: (*gpu).clone() }));
         }
     }
-    State::Unknown
+    Machine::Silent
 }
 
 /// The binary's targets for the vendor of `target`.
@@ -62,8 +62,9 @@ fn runs(case: &Case, who: Who, binary: &Binary, target: &Target) -> bool {
     }
 }
 
-fn lead<'a>(case: &Case<'a>, who: Who, binary: &Binary, gpu: &Gpu) -> Lead<'a> {
-    let Gpu { name, target, source } = gpu;
+impl Lacking<'_> {
+pub fn describe(&self, case: &Case) -> Description {
+let Lacking { who, binary, gpu: Gpu { ref name, ref target, ref source } } = *self;
     let framework = in_use(case, who).into_iter().find(|it| it.kernels.as_ref() == Some(&binary.path));
     let holder = framework.map_or(binary.path.name().into(), |framework| framework.to_string());
     let obstacle = setting(case, who, target).filter(|_| target.runs(binary));
@@ -75,12 +76,12 @@ fn lead<'a>(case: &Case<'a>, who: Who, binary: &Binary, gpu: &Gpu) -> Lead<'a> {
         Target::Sm(sm) => format!("CMAKE_CUDA_ARCHITECTURES={sm} or TORCH_CUDA_ARCH_LIST={}.{}", sm / 10, sm % 10),
         Target::Gfx(gfx) => format!("--offload-arch={gfx} or PYTORCH_ROCM_ARCH={gfx}"),
     };
-    Lead::new(Confidence::Likely, target, headline)
+    Description::new( target, headline)
         .because(format!("{name} is {target}"), source)
         .because(format!("{} holds code for {}", binary.path, built(binary, target).join(", ")), &binary.path)
-        .cure(case, who, "let the runtime take the code that fits", obstacle.map(Change::unset))
-        .advise(format!("install a build that lists {target}"))
-        .advise(format!("or build for it, with {build}"))
-        .avoid(AVOID)
-        .critical()
+        .remedy(case.remedy_by(who, "let the runtime take the code that fits", obstacle.map(Change::unset)))
+        .remedy(Remedy::new(format!("install a build that lists {target}")))
+        .remedy(Remedy::new(format!("or build for it, with {build}")))
+        .critical_if(true)
+}
 }

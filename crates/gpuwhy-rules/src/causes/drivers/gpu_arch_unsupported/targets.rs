@@ -6,17 +6,18 @@
 use std::fmt;
 use std::ops::RangeInclusive;
 
-use gpuwhy_model::facts::{Binary, GpuCard, GpuCensus, Vendor, Who};
+use gpuwhy_model::facts::{Binary, GpuCard, GpuCensus, Vendor};
 
-use crate::case::Case;
+use crate::engine::prelude::*;
 
+#[derive(Clone)]
 pub struct Gpu {
     pub name: String,
     pub target: Target,
     pub source: String,
 }
 
-#[derive(PartialEq)]
+#[derive(Clone, PartialEq)]
 pub enum Target {
     Sm(u32),
     Gfx(String),

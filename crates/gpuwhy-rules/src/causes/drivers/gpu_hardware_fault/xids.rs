@@ -4,11 +4,11 @@
 //! gpuwhy's reading of those meanings. Firmware errors are often the driver's, so they settle nothing. 145 and 149
 //! are from public bug reports.
 
-use crate::lead::Fit;
+use crate::engine::prelude::*;
 
 #[derive(Clone, Copy, PartialEq)]
 pub enum Blame {
-    Hardware(Fit),
+    Hardware(Likelihood),
     Program,
 }
 
@@ -21,24 +21,24 @@ pub struct Xid {
 const XIDS: &[Xid] = &[
     Xid { number: 13, means: "an exception in a running kernel", blame: Blame::Program },
     Xid { number: 31, means: "an access to an unmapped GPU address", blame: Blame::Program },
-    Xid { number: 32, means: "a corrupt command stream", blame: Blame::Hardware(Fit::Sometimes) },
+    Xid { number: 32, means: "a corrupt command stream", blame: Blame::Hardware(Sometimes) },
     Xid { number: 43, means: "a channel stopped after a fault", blame: Blame::Program },
-    Xid { number: 48, means: "a double-bit ECC error", blame: Blame::Hardware(Fit::Settles) },
-    Xid { number: 61, means: "a breakpoint in its microcontroller", blame: Blame::Hardware(Fit::Sometimes) },
-    Xid { number: 62, means: "a halt of its microcontroller", blame: Blame::Hardware(Fit::Sometimes) },
-    Xid { number: 63, means: "memory marked for retirement", blame: Blame::Hardware(Fit::Usual) },
-    Xid { number: 64, means: "a failure to retire bad memory", blame: Blame::Hardware(Fit::Settles) },
-    Xid { number: 74, means: "an NVLink error", blame: Blame::Hardware(Fit::Usual) },
-    Xid { number: 79, means: "it fell off the bus", blame: Blame::Hardware(Fit::Settles) },
-    Xid { number: 92, means: "a high rate of single-bit ECC errors", blame: Blame::Hardware(Fit::Usual) },
-    Xid { number: 94, means: "a contained ECC error", blame: Blame::Hardware(Fit::Settles) },
-    Xid { number: 95, means: "an uncontained ECC error", blame: Blame::Hardware(Fit::Settles) },
-    Xid { number: 119, means: "its firmware stopped answering", blame: Blame::Hardware(Fit::Sometimes) },
-    Xid { number: 120, means: "its firmware crashed", blame: Blame::Hardware(Fit::Sometimes) },
-    Xid { number: 136, means: "a link that failed to train", blame: Blame::Hardware(Fit::Usual) },
-    Xid { number: 140, means: "an unrecovered ECC error", blame: Blame::Hardware(Fit::Settles) },
-    Xid { number: 145, means: "an NVLink error", blame: Blame::Hardware(Fit::Sometimes) },
-    Xid { number: 149, means: "an NVLink error", blame: Blame::Hardware(Fit::Usual) },
+    Xid { number: 48, means: "a double-bit ECC error", blame: Blame::Hardware(NearlyAlways) },
+    Xid { number: 61, means: "a breakpoint in its microcontroller", blame: Blame::Hardware(Sometimes) },
+    Xid { number: 62, means: "a halt of its microcontroller", blame: Blame::Hardware(Sometimes) },
+    Xid { number: 63, means: "memory marked for retirement", blame: Blame::Hardware(Usual) },
+    Xid { number: 64, means: "a failure to retire bad memory", blame: Blame::Hardware(NearlyAlways) },
+    Xid { number: 74, means: "an NVLink error", blame: Blame::Hardware(Usual) },
+    Xid { number: 79, means: "it fell off the bus", blame: Blame::Hardware(NearlyAlways) },
+    Xid { number: 92, means: "a high rate of single-bit ECC errors", blame: Blame::Hardware(Usual) },
+    Xid { number: 94, means: "a contained ECC error", blame: Blame::Hardware(NearlyAlways) },
+    Xid { number: 95, means: "an uncontained ECC error", blame: Blame::Hardware(NearlyAlways) },
+    Xid { number: 119, means: "its firmware stopped answering", blame: Blame::Hardware(Sometimes) },
+    Xid { number: 120, means: "its firmware crashed", blame: Blame::Hardware(Sometimes) },
+    Xid { number: 136, means: "a link that failed to train", blame: Blame::Hardware(Usual) },
+    Xid { number: 140, means: "an unrecovered ECC error", blame: Blame::Hardware(NearlyAlways) },
+    Xid { number: 145, means: "an NVLink error", blame: Blame::Hardware(Sometimes) },
+    Xid { number: 149, means: "an NVLink error", blame: Blame::Hardware(Usual) },
 ];
 
 pub fn find(number: u64) -> Option<&'static Xid> {

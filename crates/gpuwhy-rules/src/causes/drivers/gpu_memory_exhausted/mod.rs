@@ -1,62 +1,75 @@
 mod state;
 
-use gpuwhy_knowledge::{field, kind};
-use gpuwhy_model::Symptom;
+use super::live::GpuFault;
+use super::reading::hypothesis;
+use crate::engine::prelude::*;
 
 use super::live::consult;
-use super::reading::{best_clue, settles_if};
-use crate::Cause;
-use crate::case::Case;
-use crate::lead::{Fit, Lead, Leads};
+use super::reading::{best_message};
 
-pub const CAUSE: Cause = Cause::new("gpu-memory-exhausted", include_str!("page.md"), rule);
+pub const CAUSE: Cause = Cause::new(CauseId::GpuMemoryExhausted, rule);
 
-const AVOID: &str = "asking the scheduler for more host memory adds none to the GPU";
 const SMALLER: &str = "use a smaller batch, model or precision, or a GPU with more memory";
 
-fn rule<'a>(case: &Case<'a>, leads: &mut Leads<'a>) {
-    from_message(case, leads);
-    let own = &[kind::DEVICE_MEMORY_FULL, kind::GPU_OUT_OF_MEMORY, kind::GPU_LIBRARY_INIT_FAILED, kind::CUDA_BUSY];
-    consult(case, leads, &[own], state::state);
+pub enum MemoryFull<'a> {
+    Reported(&'a Symptom),
+    Seen(state::Occupied<'a>),
 }
 
-fn from_message<'a>(case: &Case<'a>, leads: &mut Leads<'a>) {
-    let nearly_full = |row: &&Symptom| {
-        row.number(field::USED).zip(row.number(field::TOTAL)).is_some_and(|(used, total)| used >= total - total / 20)
-    };
-    let full = case.symptoms(kind::SMI_USAGE_ROW).find(nearly_full);
-    let fits = [
-        (kind::DEVICE_MEMORY_FULL, Fit::Settles),
-        (kind::GPU_OUT_OF_MEMORY, settles_if(full.is_some(), Fit::Usual)),
-        (kind::GPU_LIBRARY_INIT_FAILED, if full.is_some() { Fit::Usual } else { Fit::Sometimes }),
-        (kind::CUDA_BUSY, if full.is_some() { Fit::Usual } else { Fit::Rare }),
+impl Fault for MemoryFull<'_> {
+    fn describe(&self, case: &Case, certainty: Certainty) -> Description {
+        let description = match self {
+            MemoryFull::Reported(message) => as_reported(case, message, certainty),
+            MemoryFull::Seen(seen) => seen.describe(),
+        };
+        description.avoid("asking the scheduler for more host memory adds none to the GPU")
+    }
+}
+
+impl GpuFault for MemoryFull<'_> {}
+
+fn rule<'a>(case: &Case<'a>, hypotheses: &mut Hypotheses<'_, 'a>) {
+let found = reported(case);
+if let Some(found) = found { hypotheses.propose(hypothesis(found), &MemoryFull::Reported(found.symptom)); }
+    let own = &[kind::DEVICE_MEMORY_FULL, kind::GPU_OUT_OF_MEMORY, kind::GPU_LIBRARY_INIT_FAILED, kind::CUDA_BUSY];
+    consult(case, hypotheses, found,  &[own], state::look);
+}
+
+fn reported<'a>(case: &Case<'a>) -> Option<Match<'a>> {
+    let full = nearly_full(case);
+    let table = [
+        (kind::DEVICE_MEMORY_FULL, NearlyAlways),
+        (kind::GPU_OUT_OF_MEMORY, Usual.raised_if(full.is_some())),
+        (kind::GPU_LIBRARY_INIT_FAILED, if full.is_some() { Usual } else { Sometimes }),
+        (kind::CUDA_BUSY, if full.is_some() { Usual } else { Rare }),
     ];
-    let Some(mut clue) = best_clue(case, &fits) else { return };
-    let [wanted, free] = [field::WANTED, field::FREE].map(|name| clue.symptom.field(name));
-    if kind::GPU_OUT_OF_MEMORY.matches(clue.symptom) && is_of_the_host(clue.symptom) {
-        clue = clue.at_most(Fit::Rare);
+    let mut found = best_message(case, &table)?;
+    
+    if kind::GPU_OUT_OF_MEMORY.matches(found.symptom) && is_of_the_host(found.symptom) {
+        found = found.at_most(Rare);
     }
-    if is_miscalculated(clue.symptom) {
-        clue = clue.at_most(Fit::Sometimes);
+    if is_miscalculated(found.symptom) {
+        found = found.at_most(Sometimes);
     }
-    let headline = match (clue.fit, wanted.zip(free)) {
-        (Fit::Settles, Some((wanted, free))) => {
+    Some(found)
+}
+
+fn as_reported(case: &Case, message: &Symptom, certainty: Certainty) -> Description {
+let [wanted, free] = [field::WANTED, field::FREE].map(|name| message.field(name));
+ let headline = match (certainty, wanted.zip(free)) {
+(Certainty::Sure, Some((wanted, free))) => {
             format!("the GPU's memory is full: {wanted} was wanted and {free} was free")
         }
-        (Fit::Settles, None) => "the GPU's memory is full".to_owned(),
+        (Certainty::Sure, None) => "the GPU's memory is full".to_owned(),
         _ => "the GPU's memory may be full".to_owned(),
     };
-    let lead = Lead::from_clue(clue, "GPU memory", headline)
-        .citing(full)
+    Description::new( "GPU memory", headline)
+        .citing(nearly_full(case))
         .citing(case.symptoms(kind::SMI_PROCESS_ROW).max_by_key(|process| process.number(field::USED)))
-        .fix(
-            "see whether other processes hold it",
-            "nvidia-smi --query-compute-apps=pid,name,used_memory --format=csv || rocm-smi --showpids",
-        )
-        .advise(SMALLER)
-        .avoid(AVOID)
-        .settle("nvidia-smi || rocm-smi --showmemuse");
-    leads.add(lead);
+        .remedy(Remedy::new("see whether other processes hold it").command("nvidia-smi --query-compute-apps=pid,name,used_memory --format=csv || rocm-smi --showpids"))
+        .remedy(Remedy::new(SMALLER))
+        
+        .verify_command("nvidia-smi || rocm-smi --showmemuse")
 }
 
 /// Pinning host memory and reserving address space fail with the same words.
@@ -77,3 +90,8 @@ fn gib(size: &str) -> Option<f64> {
     let power = ["bytes", "KiB", "MiB", "GiB", "TiB"].iter().position(|known| *known == unit)?;
     Some(number.parse::<f64>().ok()? * 1024f64.powi(power as i32 - 3))
 }
+
+fn nearly_full<'a>(case: &Case<'a>) -> Option<&'a Symptom> {
+case.symptoms(kind::SMI_USAGE_ROW).find(|row| row.number(field::USED).zip(row.number(field::TOTAL)).is_some_and(|(used, total)| used >= total - total / 20))
+}
+

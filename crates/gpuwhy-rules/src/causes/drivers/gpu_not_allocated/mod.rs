@@ -1,54 +1,85 @@
 mod state;
 
-use gpuwhy_knowledge::{field, kind};
+use super::live::GpuFault;
+use super::reading::hypothesis;
+use crate::engine::prelude::*;
 
 use super::live::{CANNOT_REACH, FINDS_NONE, consult};
-use super::reading::{NO_GPU, best_clue, settles_if};
-use crate::Cause;
-use crate::case::Case;
-use crate::lead::{Fit, Lead, Leads};
+use super::reading::{NO_GPU, best_message};
 
-pub const CAUSE: Cause = Cause::new("gpu-not-allocated", include_str!("page.md"), rule).beats(&["devices-hidden"]);
+pub const CAUSE: Cause = Cause::new(CauseId::GpuNotAllocated, rule).about(super::live::NO_ACCESS).beats(&[CauseId::DevicesHidden]);
 
-const AVOID: &str = "choosing a GPU partition is not a request for a GPU, and neither is setting CUDA_VISIBLE_DEVICES";
 
-fn rule<'a>(case: &Case<'a>, leads: &mut Leads<'a>) {
-    from_message(case, leads);
-    let own = &[kind::GPU_NODE_FORBIDDEN, kind::GPU_NODE_ABSENT, kind::HOST_LACKS_GPU_FILES];
-    consult(case, leads, &[FINDS_NONE, CANNOT_REACH, own], state::state);
+pub enum NotAllocated<'a> {
+    Reported,
+    Seen(state::Place<'a>),
 }
 
-fn from_message<'a>(case: &Case<'a>, leads: &mut Leads<'a>) {
-    if case.has(kind::GPU_REQUESTED) || case.has(kind::GPU_PROBE_FAILED) {
-        return;
+impl Fault for NotAllocated<'_> {
+    fn describe(&self, case: &Case, certainty: Certainty) -> Description {
+        let description = match self {
+            NotAllocated::Reported => as_reported(case, certainty),
+            NotAllocated::Seen(seen) => seen.describe(),
+        };
+        description.avoid("choosing a GPU partition is not a request for a GPU, and neither is setting CUDA_VISIBLE_DEVICES")
     }
-    let marked = case.symptoms(kind::GPU_SELECTION).find(|set| set.field(field::VALUE) == Some("NoDevFiles"));
-    let script = case.symptoms(kind::BATCH_JOB_SHOWN).find(|job| job.field(field::SCRIPT).is_some());
-    let shown = marked.or(script);
-    let sign = shown.or(case.symptom(kind::BATCH_JOB_SHOWN)).or(case.symptom(kind::LOGIN_NODE_SHOWN));
-    let on_a_cluster = |otherwise| if sign.is_some() { Fit::Usual } else { otherwise };
+}
+
+impl GpuFault for NotAllocated<'_> {
+    fn failed_call(&self) -> Option<&gpuwhy_model::FailedCall> {
+        if let NotAllocated::Seen(seen) = self { seen.call } else { None }
+    }
+}
+
+fn rule<'a>(case: &Case<'a>, hypotheses: &mut Hypotheses<'_, 'a>) {
+let found = reported(case);
+if let Some(found) = found { hypotheses.propose(hypothesis(found), &NotAllocated::Reported); }
+    let own = &[kind::GPU_NODE_FORBIDDEN, kind::GPU_NODE_ABSENT, kind::HOST_LACKS_GPU_FILES];
+    consult(case, hypotheses, found,  &[FINDS_NONE, CANNOT_REACH, own], state::look);
+}
+
+fn reported<'a>(case: &Case<'a>) -> Option<Match<'a>> {
+    if case.has(kind::GPU_REQUESTED) || case.has(kind::GPU_PROBE_FAILED) {
+        return None;
+    }
+    let (marked, sign) = (marked(case), sign_of_a_cluster(case));
+let shown = marked.or(script(case));
+    let on_a_cluster = |otherwise| if sign.is_some() { Usual } else { otherwise };
     let unasked = shown.is_some() && !case.has(kind::SMI_GPU_ROW) || marked.is_some();
-    let mut fits = vec![
-        (kind::SMI_LISTS_NO_GPU, settles_if(unasked, Fit::Usual)),
-        (kind::NO_CUDA_DEVICE, settles_if(unasked, on_a_cluster(Fit::Rare))),
-        (kind::NO_HIP_DEVICE, settles_if(unasked, on_a_cluster(Fit::Rare))),
-        (kind::NO_CUDA_DRIVER, on_a_cluster(Fit::Sometimes)),
-        (kind::CUDA_DRIVER_INSUFFICIENT, on_a_cluster(Fit::Rare)),
-        (kind::HOST_LACKS_GPU_FILES, on_a_cluster(Fit::Sometimes)),
+    let mut table = vec![
+        (kind::SMI_LISTS_NO_GPU, Usual.raised_if(unasked)),
+        (kind::NO_CUDA_DEVICE, on_a_cluster(Rare).raised_if(unasked)),
+        (kind::NO_HIP_DEVICE, on_a_cluster(Rare).raised_if(unasked)),
+        (kind::NO_CUDA_DRIVER, on_a_cluster(Sometimes)),
+        (kind::CUDA_DRIVER_INSUFFICIENT, on_a_cluster(Rare)),
+        (kind::HOST_LACKS_GPU_FILES, on_a_cluster(Sometimes)),
     ];
     if sign.is_some() {
         let others = [kind::GPU_DRIVER_UNREACHABLE, kind::GPU_NODE_FORBIDDEN, kind::HSA_INIT_FAILED];
-        fits.extend(others.into_iter().chain(NO_GPU).map(|kind| (kind, Fit::Usual)));
+        table.extend(others.into_iter().chain(NO_GPU).map(|kind| (kind, Usual)));
     }
-    let Some(clue) = best_clue(case, &fits) else { return };
-    let headline = match clue.fit {
-        Fit::Settles => "the job asked for no GPU, so the scheduler gave it none",
-        _ => "on a cluster, this may have run on a login node or in a job that asked for no GPU",
-    };
-    let lead = Lead::from_clue(clue, "job", headline)
-        .citing(sign)
-        .advise("run it in a job that asks for a GPU: in Slurm, --gres=gpu:1 or --gpus=1 on a GPU partition")
-        .avoid(AVOID)
-        .settle("hostname; scontrol show job \"$SLURM_JOB_ID\" | grep -i tres");
-    leads.add(lead);
+    best_message(case, &table)
 }
+
+fn as_reported(case: &Case, certainty: Certainty) -> Description {
+
+    let headline = match certainty {
+Certainty::Sure => "the job asked for no GPU, so the scheduler gave it none",
+Certainty::Unsure => "on a cluster, this may have run on a login node or in a job that asked for no GPU",
+    };
+    Description::new( "job", headline)
+        .citing(sign_of_a_cluster(case))
+        .remedy(Remedy::new("run it in a job that asks for a GPU: in Slurm, --gres=gpu:1 or --gpus=1 on a GPU partition"))
+        
+        .verify_command("hostname; scontrol show job \"$SLURM_JOB_ID\" | grep -i tres")
+}
+
+/// Slurm's value for a job that has no GPU.
+fn marked<'a>(case: &Case<'a>) -> Option<&'a Symptom> { case.symptoms(kind::GPU_SELECTION).find(|set| set.field(field::VALUE) == Some("NoDevFiles")) }
+
+fn script<'a>(case: &Case<'a>) -> Option<&'a Symptom> { case.symptoms(kind::BATCH_JOB_SHOWN).find(|job| job.field(field::SCRIPT).is_some()) }
+
+fn sign_of_a_cluster<'a>(case: &Case<'a>) -> Option<&'a Symptom> {
+marked(case).or(script(case)).or(case.symptom(kind::BATCH_JOB_SHOWN)).or(case.symptom(kind::LOGIN_NODE_SHOWN))
+}
+

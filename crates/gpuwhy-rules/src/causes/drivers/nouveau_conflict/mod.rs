@@ -1,56 +1,77 @@
 mod state;
 
-use gpuwhy_knowledge::kind;
+use super::live::GpuFault;
+use super::reading::hypothesis;
+use crate::engine::prelude::*;
 
 use super::live::{CANNOT_REACH, FINDS_NONE, consult, survey};
-use super::reading::{best_clue, module, settles_if};
-use crate::Cause;
-use crate::case::Case;
-use crate::lead::{Fit, Lead, Leads};
+use super::reading::{best_message, module};
 
-pub const CAUSE: Cause = Cause::new("nouveau-conflict", include_str!("page.md"), rule)
-    .beats(&["driver-not-loaded"])
-    .checked_by(|case, leads| survey(case, leads, state::state));
+pub const CAUSE: Cause = Cause::new(CauseId::NouveauConflict, rule).about(super::live::NO_ACCESS)
+    .beats(&[CauseId::DriverNotLoaded])
+    .checked_by(|case, hypotheses| survey(case, hypotheses, state::look));
 
-const AVOID: &str = "a blacklist does nothing while the initramfs still loads nouveau";
 const BLACKLIST: &str = "echo 'blacklist nouveau' > /etc/modprobe.d/blacklist-nouveau.conf";
 
-fn rule<'a>(case: &Case<'a>, leads: &mut Leads<'a>) {
-    from_message(case, leads);
-    let own = &[kind::GPU_NODE_ABSENT, kind::GPU_PROBE_FAILED, kind::GPU_TAKEN_BY_OTHER_DRIVER];
-    consult(case, leads, &[FINDS_NONE, CANNOT_REACH, own], state::state);
+pub enum Nouveau<'a> {
+    Reported(&'a Symptom),
+    Seen(state::Holding<'a>),
 }
 
-fn from_message<'a>(case: &Case<'a>, leads: &mut Leads<'a>) {
+impl Fault for Nouveau<'_> {
+    fn describe(&self, case: &Case, certainty: Certainty) -> Description {
+        let description = match self {
+            Nouveau::Reported(message) => as_reported(case, message, certainty),
+            Nouveau::Seen(seen) => seen.describe(),
+        };
+        description.avoid("a blacklist does nothing while the initramfs still loads nouveau")
+    }
+}
+
+impl GpuFault for Nouveau<'_> {}
+
+fn rule<'a>(case: &Case<'a>, hypotheses: &mut Hypotheses<'_, 'a>) {
+let found = reported(case);
+if let Some(found) = found { hypotheses.propose(hypothesis(found), &Nouveau::Reported(found.symptom)); }
+    let own = &[kind::GPU_NODE_ABSENT, kind::GPU_PROBE_FAILED, kind::GPU_TAKEN_BY_OTHER_DRIVER];
+    consult(case, hypotheses, found,  &[FINDS_NONE, CANNOT_REACH, own], state::look);
+}
+
+fn reported<'a>(case: &Case<'a>) -> Option<Match<'a>> {
     let active = case.symptom(kind::NOUVEAU_ACTIVE);
     let blacklisted = case.symptom(kind::NOUVEAU_BLACKLISTED).filter(|_| active.is_some());
     // nouveau also steps in after NVIDIA's module has failed for a reason of its own.
     let stepped_in = case.has(kind::GPU_MODULE_UNUSABLE) || case.has(kind::MODULE_SIGNATURE_REJECTED);
     let holds = active.is_some() && !stepped_in;
-    let mut fits = vec![
-        (kind::NOUVEAU_IN_THE_WAY, Fit::Settles),
-        (kind::GPU_TAKEN_BY_OTHER_DRIVER, settles_if(holds, Fit::Usual)),
+    let mut table = vec![
+        (kind::NOUVEAU_IN_THE_WAY, NearlyAlways),
+        (kind::GPU_TAKEN_BY_OTHER_DRIVER, Usual.raised_if(holds)),
     ];
     if module(case) == "nvidia" {
-        fits.push((kind::GPU_DRIVER_UNREACHABLE, settles_if(holds, Fit::Sometimes)));
-        fits.push((kind::GPU_PROBE_FAILED, settles_if(holds, Fit::Rare)));
+        table.push((kind::GPU_DRIVER_UNREACHABLE, Sometimes.raised_if(holds)));
+        table.push((kind::GPU_PROBE_FAILED, Rare.raised_if(holds)));
     }
     if holds {
-        fits.push((kind::NOUVEAU_ACTIVE, if blacklisted.is_some() { Fit::Usual } else { Fit::Sometimes }));
-        fits.extend([(kind::NO_CUDA_DEVICE, Fit::Settles), (kind::NO_CUDA_DRIVER, Fit::Usual)]);
+        table.push((kind::NOUVEAU_ACTIVE, if blacklisted.is_some() { Usual } else { Sometimes }));
+        table.extend([(kind::NO_CUDA_DEVICE, NearlyAlways), (kind::NO_CUDA_DRIVER, Usual)]);
     }
-    let Some(clue) = best_clue(case, &fits) else { return };
-    let holds = if clue.fit == Fit::Settles { "holds" } else { "may hold" };
-    let mut lead =
-        Lead::from_clue(clue, "nouveau", format!("nouveau {holds} the GPU, so NVIDIA's driver cannot have it"))
-            .citing(active.filter(|active| active.line != clue.symptom.line))
+    best_message(case, &table)
+}
+
+fn as_reported(case: &Case, message: &Symptom, certainty: Certainty) -> Description {
+let active = case.symptom(kind::NOUVEAU_ACTIVE);
+let blacklisted = case.symptom(kind::NOUVEAU_BLACKLISTED).filter(|_| active.is_some());
+
+    let holds = certainty.pick("holds", "may hold");
+    let mut description =
+        Description::new( "nouveau", format!("nouveau {holds} the GPU, so NVIDIA's driver cannot have it"))
+            .citing(active.filter(|active| active.line != message.line))
             .citing(blacklisted);
     if blacklisted.is_none() {
-        lead = lead.admin("keep nouveau from loading", BLACKLIST);
+        description = description.remedy(Remedy::new("keep nouveau from loading").command(BLACKLIST).needs_root());
     }
-    let lead = lead
-        .ask_admin("with nouveau blacklisted in /etc/modprobe.d, rebuild the initramfs (update-initramfs -u or dracut -f) and reboot")
-        .avoid(AVOID)
-        .settle("lspci -k -d 10de:");
-    leads.add(lead);
+    description
+        .remedy(Remedy::new("with nouveau blacklisted in /etc/modprobe.d, rebuild the initramfs (update-initramfs -u or dracut -f) and reboot").needs_root())
+        
+        .verify_command("lspci -k -d 10de:")
 }

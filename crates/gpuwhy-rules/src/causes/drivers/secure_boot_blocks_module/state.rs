@@ -1,25 +1,33 @@
-use gpuwhy_knowledge::kind;
-use gpuwhy_model::Confidence;
+use super::Rejected;
+use crate::engine::prelude::*;
 
-use super::AVOID;
-use crate::causes::drivers::scene::Scene;
-use crate::support::state::State;
+use crate::causes::drivers::view::GpuView;
 
-pub fn state<'a>(scene: &Scene<'_, 'a>) -> State<'a> {
-    let module = scene.module();
-    if scene.is_loaded() {
-        return State::Sound(format!("the {module} module is loaded"));
+pub struct Signature<'a> {
+    view: GpuView<'a>,
+    required_by: &'a (String, Text),
+    rejected: Option<&'a Symptom>,
+    /// What is wrong with the module's file.
+flaw: Option<String>,
+    /// The key that signed it.
+key: Option<&'a Text>,
+}
+
+pub fn look<'a>(view: &GpuView<'a>) -> Machine<Rejected<'a>> {
+    let module = view.module();
+    if view.is_loaded() {
+        return Machine::Refutes(format!("the {module} module is loaded"));
     }
-    let Some((what, source)) = &scene.gpus.signatures_required_by else { return State::Unknown };
-    let Some(disk) = scene.module_file().filter(|_| scene.has_usual_driver()) else { return State::Unknown };
+    let Some(required_by) = &view.gpus.signatures_required_by else { return Machine::Silent };
+    let Some(disk) = view.module_file().filter(|_| view.has_usual_driver()) else { return Machine::Silent };
     if disk.sees_modules && disk.path.is_none() {
-        return State::Sound(format!("this kernel has no {module} module to reject"));
+        return Machine::Refutes(format!("this kernel has no {module} module to reject"));
     }
-    let is_wanted = !scene.cards().is_empty() || (disk.path.is_some() && scene.nodes().is_empty());
-    if !is_wanted && !scene.says(&[kind::GPU_DRIVER_UNREACHABLE]) {
-        return State::Unknown;
+    let is_wanted = !view.cards().is_empty() || (disk.path.is_some() && view.nodes().is_empty());
+    if !is_wanted && !view.says(&[kind::GPU_DRIVER_UNREACHABLE]) {
+        return Machine::Silent;
     }
-    let rejected = scene.logged(&[kind::MODULE_SIGNATURE_REJECTED]).first().copied();
+    let rejected = view.logged(&[kind::MODULE_SIGNATURE_REJECTED]).first().copied();
     let is_local =
         disk.path.as_ref().is_some_and(|path| ["/dkms/", "/extra/"].iter().any(|dir| path.lossy().contains(dir)));
     let key = disk.key.as_ref().filter(|_| is_local);
@@ -30,21 +38,29 @@ pub fn state<'a>(scene: &Scene<'_, 'a>) -> State<'a> {
         _ => None,
     };
     let is_shown = (flaw.is_some() && disk.blacklisted_in.is_none()) || rejected.is_some();
-    let rejects = if is_shown { "rejects" } else { "may be rejecting" };
-    let headline = format!("the kernel {rejects} the {module} module, for want of a signature that it trusts");
-    let mut lead = scene.lead(None, module, headline).because(what, source).citing(rejected).critical();
+    let key = key.filter(|_| disk.signed != Some(false)).map(|(key, _)| key);
+let fault = Rejected::Seen(Signature { view: view.clone(), required_by, rejected, flaw, key });
+if is_shown { Machine::Confirms(fault) } else { Machine::Suggests(fault) }
+}
+
+impl Signature<'_> {
+pub fn describe(&self, certainty: Certainty) -> Description {
+let Signature { ref view, required_by, rejected, ref flaw, key } = *self;
+let (module, (what, source)) = (view.module(), required_by);
+let rejects = certainty.pick("rejects", "may be rejecting");
+    let headline = format!("the kernel {rejects} the {module} module, which has no signature that it trusts");
+    let mut description = Description::new(module, headline).because(what, source).citing(rejected).critical_if(true);
     if let Some(flaw) = flaw {
-        lead = lead.because(flaw, "/lib/modules");
+        description = description.because(flaw, "/lib/modules");
     }
-    if !is_shown {
-        lead.finding.confidence = Confidence::Possible;
-    }
-    lead = match key.filter(|_| disk.signed != Some(false)) {
-        Some((key, _)) => {
-            lead.admin("enrol the key, and confirm it at the next boot", format!("mokutil --import {}", key.quoted()))
+    
+    description = match key {
+Some(key) => {
+            description.remedy(Remedy::new("enrol the key, and confirm it at the next boot").command(format!("mokutil --import {}", key.quoted())).needs_root())
         }
-        None => lead.ask_admin("have DKMS sign the module, and enrol its key with mokutil --import"),
+        None => description.remedy(Remedy::new("have DKMS sign the module, and enrol its key with mokutil --import").needs_root()),
     };
-    let lead = lead.ask_admin("or install the distribution's signed build of the module");
-    State::wrong(lead.avoid(AVOID).settle(format!("mokutil --sb-state; modinfo -F signer {module}")))
+    let description = description.remedy(Remedy::new("or install the distribution's signed build of the module").needs_root());
+    description.verify_command(format!("mokutil --sb-state; modinfo -F signer {module}"))
+}
 }

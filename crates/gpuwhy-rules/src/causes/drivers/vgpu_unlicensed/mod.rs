@@ -1,49 +1,71 @@
 mod state;
 
-use gpuwhy_knowledge::{field, kind};
-use gpuwhy_model::Symptom;
+use super::live::GpuFault;
+use super::reading::hypothesis;
+use crate::engine::prelude::*;
 
 use super::live::consult;
-use super::reading::best_clue;
-use crate::Cause;
-use crate::case::Case;
-use crate::lead::{Fit, Lead, Leads};
+use super::reading::best_message;
 
-pub const CAUSE: Cause = Cause::new("vgpu-unlicensed", include_str!("page.md"), rule);
+pub const CAUSE: Cause = Cause::new(CauseId::VgpuUnlicensed, rule).about(super::live::NO_ACCESS);
 
-const AVOID: &str = "a reboot helps only for the grace period";
 const RESTART: &str = "systemctl restart nvidia-gridd";
 
-fn rule<'a>(case: &Case<'a>, leads: &mut Leads<'a>) {
-    from_message(case, leads);
-    let own = &[kind::VGPU_HAS_NO_LICENCE, kind::CUDA_BUSY, kind::CUDA_NOT_SUPPORTED];
-    consult(case, leads, &[own], state::state);
+pub enum Unlicensed<'a> {
+    Reported,
+    Seen(state::Licence<'a>),
 }
 
-fn from_message<'a>(case: &Case<'a>, leads: &mut Leads<'a>) {
-    let is_virtual = |row: &&Symptom| {
-        let name = row.field(field::NAME).unwrap_or_default();
-        // Profiles are named for their memory and use, such as A10-24Q and A100-40C.
-        let profile = name.rsplit_once('-').and_then(|(_, end)| end.strip_suffix(['Q', 'C', 'B', 'A']));
-        profile.is_some_and(|gib| gib.parse::<u8>().is_ok())
-    };
-    let guest = case.symptoms(kind::SMI_GPU_ROW).find(is_virtual);
-    let mut fits = vec![(kind::VGPU_HAS_NO_LICENCE, Fit::Settles)];
-    if guest.is_some() {
-        fits.extend([(kind::CUDA_BUSY, Fit::Usual), (kind::CUDA_NOT_SUPPORTED, Fit::Sometimes)]);
-    } else if !case.has(kind::SMI_GPU_ROW) {
-        fits.extend([(kind::CUDA_BUSY, Fit::Sometimes), (kind::CUDA_NOT_SUPPORTED, Fit::Rare)]);
+impl Fault for Unlicensed<'_> {
+    fn describe(&self, case: &Case, certainty: Certainty) -> Description {
+        let description = match self {
+            Unlicensed::Reported => as_reported(case, certainty),
+            Unlicensed::Seen(seen) => seen.describe(),
+        };
+        description.avoid("a reboot helps only for the grace period")
     }
-    let Some(clue) = best_clue(case, &fits) else { return };
-    let headline = match clue.fit {
-        Fit::Settles => "this virtual GPU has no licence, so the driver slows or refuses CUDA",
-        _ => "if this is a virtual GPU, it may have no licence",
-    };
-    let lead = Lead::from_clue(clue, "vGPU", headline)
-        .citing(guest)
-        .ask_admin("put a valid token in /etc/nvidia/ClientConfigToken, and check the clock and the route to the licence server")
-        .admin("then ask for a licence again", RESTART)
-        .avoid(AVOID)
-        .settle("nvidia-smi -q | grep -i 'license status'");
-    leads.add(lead);
 }
+
+impl GpuFault for Unlicensed<'_> {}
+
+fn rule<'a>(case: &Case<'a>, hypotheses: &mut Hypotheses<'_, 'a>) {
+let found = reported(case);
+if let Some(found) = found { hypotheses.propose(hypothesis(found), &Unlicensed::Reported); }
+    let own = &[kind::VGPU_HAS_NO_LICENCE, kind::CUDA_BUSY, kind::CUDA_NOT_SUPPORTED];
+    consult(case, hypotheses, found,  &[own], state::look);
+}
+
+fn reported<'a>(case: &Case<'a>) -> Option<Match<'a>> {
+    let guest = virtual_gpu(case);
+    let mut table = vec![(kind::VGPU_HAS_NO_LICENCE, NearlyAlways)];
+    if guest.is_some() {
+        table.extend([(kind::CUDA_BUSY, Usual), (kind::CUDA_NOT_SUPPORTED, Sometimes)]);
+    } else if !case.has(kind::SMI_GPU_ROW) {
+        table.extend([(kind::CUDA_BUSY, Sometimes), (kind::CUDA_NOT_SUPPORTED, Rare)]);
+    }
+    best_message(case, &table)
+}
+
+fn as_reported(case: &Case, certainty: Certainty) -> Description {
+
+    let headline = match certainty {
+Certainty::Sure => "this virtual GPU has no licence, so the driver slows or refuses CUDA",
+Certainty::Unsure => "if this is a virtual GPU, it may have no licence",
+    };
+    Description::new( "vGPU", headline)
+        .citing(virtual_gpu(case))
+        .remedy(Remedy::new("put a valid token in /etc/nvidia/ClientConfigToken, and check the clock and the route to the licence server").needs_root())
+        .remedy(Remedy::new("then ask for a licence again").command(RESTART).needs_root())
+        
+        .verify_command("nvidia-smi -q | grep -i 'license status'")
+}
+
+/// Its profiles are named for their memory and use, such as A10-24Q and A100-40C.
+fn virtual_gpu<'a>(case: &Case<'a>) -> Option<&'a Symptom> {
+case.symptoms(kind::SMI_GPU_ROW).find(|row| {
+let name = row.field(field::NAME).unwrap_or_default();
+let profile = name.rsplit_once('-').and_then(|(_, end)| end.strip_suffix(['Q', 'C', 'B', 'A']));
+profile.is_some_and(|gib| gib.parse::<u8>().is_ok())
+})
+}
+

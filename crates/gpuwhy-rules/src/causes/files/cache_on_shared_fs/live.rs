@@ -1,44 +1,40 @@
 //! Whether the cache in question lies on a file system that other nodes mount too.
 
-use gpuwhy_knowledge::{field, kind};
-use gpuwhy_model::facts::Who;
-use gpuwhy_model::{Confidence, Errno, Mount, Statement};
+use crate::engine::prelude::*;
+use gpuwhy_model::{Errno, Mount};
 
-use super::AVOID;
-use crate::case::Case;
+use super::OnShared;
 use crate::causes::files::caches::Use;
 use crate::causes::files::place::{Place, is_shared};
-use crate::causes::files::refuge::Refuge;
-use crate::causes::files::signs::{RUNTIME_FAILED, seen};
-use crate::causes::files::survey::{grouped, hazard, names};
-use crate::lead::{Clue, Fit, Lead, Leads};
+use crate::causes::files::relocation::Target;
+use crate::causes::files::calls::{RUNTIME_FAILED, seen};
+use crate::causes::files::survey::{grouped, move_all, names};
 use crate::support::place::slurm_job;
-use crate::support::state::{State, decide};
-use crate::support::tie::{Mishap, Strength, tie};
 
 const MOVE: &str = "on each node, keep it on the local disk";
 const STALE: Errno = Errno(116);
 const NO_LOCKS: Errno = Errno(37);
 
-pub fn rule<'a>(case: &Case<'a>, leads: &mut Leads<'a>, clue: Option<Clue<'a>>) -> bool {
+pub fn rule<'a>(case: &Case<'a>, hypotheses: &mut Hypotheses<'_, 'a>, found: Option<Match<'a>>) {
     for process in case.processes() {
         for call in process.failed_calls.iter().rev().filter(|call| [STALE, NO_LOCKS].contains(&call.errno)).take(4) {
             let Some(path) = &call.path else { continue };
             let Some(place) = Place::holding(case, process.who(), path) else { continue };
             let Some(mount) = place.mount(case) else { continue };
             let kinds = [&[kind::STALE_HANDLE, kind::LOCK_UNSUPPORTED][..], &RUNTIME_FAILED].concat();
-            let tie = tie(case, Mishap { process, step: Some(call.step), words: &[path.to_string()], kinds: &kinds });
-            let tie =
-                if tie.said.is_none() && process.steps > call.step + 1 { tie.at_most(Strength::Loose) } else { tie };
-            leads.add(tie.apply(finding(case, &place, mount, Some(seen(process, call, &format!("open {path}"))))));
-        }
-    }
-    leads.leads.iter().any(|lead| lead.finding.severity.is_none())
-        || decide(case, leads, clue, || clue.map_or(State::Unknown, |clue| state(case, clue)))
+            let need = if process.steps > call.step + 1 { Need::Probed } else { Need::Required };
+let hypothesis = Hypothesis::at_step(process, call.step).named_by([path]).leading_to(&kinds).need(need);
+hypotheses.propose(hypothesis, &OnShared::InUse(place, mount, Some(seen(process, call, &format!("open {path}")))));
+}
+}
+if let Some(found) = found {
+    hypotheses.consult(found.with(found.likelihood.max(Sometimes)), || look(case, found));
+}
 }
 
-fn state<'a>(case: &Case<'a>, clue: Clue<'a>) -> State<'a> {
-    let (who, symptom) = (case.who(), clue.symptom);
+
+fn look<'a>(case: &Case<'a>, found: Match<'a>) -> Machine<OnShared<'a>> {
+    let (who, symptom) = (case.who(), found.symptom);
     // A local file system gives these next to never, whatever its mount says.
     let is_remote_error = [kind::STALE_HANDLE, kind::LOCK_UNSUPPORTED].iter().any(|kind| kind.matches(symptom));
     let told = Place::told_of(case, who, symptom);
@@ -47,23 +43,21 @@ fn state<'a>(case: &Case<'a>, clue: Clue<'a>) -> State<'a> {
     let guess =
         || Place::in_use(case, who).into_iter().find(on_shared).filter(|_| symptom.field(field::PATH).is_none());
     let Some((mount, place)) = told.or_else(guess).and_then(|place| Some((place.mount(case)?, place))) else {
-        return State::Unknown;
+        return Machine::Silent;
     };
     if !is_shared(mount) && !is_remote_error {
-        return State::Sound(format!("{} is on {}, which is local", place.root, mount.filesystem));
+        return Machine::Refutes(format!("{} is on {}, which is local", place.root, mount.filesystem));
     }
-    let mut lead = finding(case, &place, mount, None);
+    
     // Damaged and missing entries have other causes too, and a stale handle may be one of the job's data.
     let is_clear = match is_guess {
         true => {
-            kind::LOCK_UNSUPPORTED.matches(symptom) || (is_remote_error && place.cache.name() != "the cache directory")
+            kind::LOCK_UNSUPPORTED.matches(symptom) || (is_remote_error && (!place.cache.runtime.is_empty() || place.cache.is_temporary()))
         }
-        false => is_remote_error || kind::BUSY_FILE.matches(symptom) || clue.fit >= Fit::Usual,
+        false => is_remote_error || kind::BUSY_FILE.matches(symptom) || found.likelihood >= Usual,
     };
-    if !is_clear {
-        lead.finding.confidence = Confidence::Possible;
-    }
-    State::wrong(lead)
+    let fault = OnShared::InUse(place, mount, None);
+if is_clear { Machine::Confirms(fault) } else { Machine::Suggests(fault) }
 }
 
 fn mounted(mount: &Mount) -> Statement {
@@ -73,21 +67,21 @@ fn mounted(mount: &Mount) -> Statement {
     Statement::new(says, "/proc/PID/mountinfo")
 }
 
-fn finding<'a>(case: &Case, place: &Place, mount: &Mount, seen: Option<Statement>) -> Lead<'a> {
+pub fn in_use(case: &Case, place: &Place, mount: &Mount, seen: Option<Statement>) -> Description {
     let verb = if is_shared(mount) { "is" } else { "seems to be" };
     let headline = format!(
         "{}, {}, {verb} on a shared file system, where locks and renames are not reliable",
         place.cache.name(),
         place.root
     );
-    let lead = Lead::new(Confidence::Observed, &mount.point, headline).stating(seen);
-    let lead = lead.stating([place.origin()]).stating(is_shared(mount).then(|| mounted(mount)));
-    let refuge = if is_shared(mount) { Refuge::Off(mount) } else { Refuge::Any };
-    place.moved(case, lead, MOVE, refuge).avoid(AVOID).settle(format!("findmnt -T {}", place.root.quoted()))
+    let description = Description::new( &mount.point, headline).stating(seen);
+    let description = description.stating([place.origin()]).stating(is_shared(mount).then(|| mounted(mount)));
+    let target = if is_shared(mount) { Target::Off(mount) } else { Target::Any };
+    place.moved(case, description, MOVE, target).verify_command(format!("findmnt -T {}", place.root.quoted()))
 }
 
 /// Nearly every cluster has its homes on one, so this is worth a warning only in a job, or where someone chose it.
-pub fn check<'a>(case: &Case<'a>, leads: &mut Leads<'a>) {
+pub fn check<'a>(case: &Case<'a>, hypotheses: &mut Hypotheses<'_, 'a>) {
     let in_job = slurm_job(case, Who::Shell).or(case.variable(Who::Shell, "PBS_JOBID")).is_some();
     let shared = |place: &Place| {
         let is_raced_for = !place.cache.runtime.is_empty() && [Use::Code, Use::Data].contains(&place.cache.usage);
@@ -95,11 +89,13 @@ pub fn check<'a>(case: &Case<'a>, leads: &mut Leads<'a>) {
         place.mount(case).filter(|mount| is_shared(mount) && is_raced_for && (in_job || is_chosen))
     };
     for (mount, places) in grouped(case, shared) {
+hypotheses.warn(Answer::Observed, &OnShared::Surveyed(mount, places));
+}
+}
+
+pub fn surveyed(case: &Case, mount: &Mount, places: &[Place]) -> Description {
         let headline =
             format!("{} is shared between nodes, which race for the entries of {}", mount.point, names(&places));
-        let lead = Lead::new(Confidence::Observed, &mount.point, headline).stating([mounted(mount)]);
-        let mut lead = hazard(case, lead, &places, MOVE, Refuge::Off(mount)).avoid(AVOID);
-        lead.finding.severity = None;
-        leads.add(lead);
-    }
+        let description = Description::new( &mount.point, headline).stating([mounted(mount)]);
+        move_all(case, description, places, MOVE, Target::Off(mount)).critical_if(false)
 }

@@ -1,52 +1,44 @@
 //! What keeps a process from writing to a directory, as the machine shows it.
 
-use gpuwhy_knowledge::{field, kind};
+use crate::engine::processes::is_helper;
+use crate::engine::prelude::*;
 use gpuwhy_model::facts::{File, FileAt, FileKind, Presence};
-use gpuwhy_model::{Action, Confidence, Errno, FailedCall, Level, Process, Statement, Symptom, Text};
+use gpuwhy_model::{Action, Errno, FailedCall, Level, Process};
 
-use super::AVOID;
-use crate::case::Case;
+use super::Unwritable;
 use crate::causes::files::caches::{Cache, TEMPORARY, Use};
 use crate::causes::files::place::Place;
-use crate::causes::files::refuge::Refuge;
-use crate::causes::files::signs::{RUNTIME_FAILED, complaint_of, failed_in_pocl, seen, uid, was_last_act};
-use crate::causes::files::survey::{grouped, hazard, names};
-use crate::lead::{Clue, Fit, Lead, Leads};
-use crate::support::state::{State, decide};
-use crate::support::tie::{Mishap, Strength, Tie, is_helper, tie};
+use crate::causes::files::relocation::Target;
+use crate::causes::files::calls::{RUNTIME_FAILED, failed_in_pocl, seen, uid, was_last_act};
+use crate::causes::files::survey::{grouped, move_all, names};
 
 const MOVE: &str = "use a directory of your own";
+const ABSENT: &str = "does not exist";
 const READ_ONLY: Errno = Errno(30);
 const REFUSALS: [Errno; 5] = [READ_ONLY, Errno::EACCES, Errno::EPERM, Errno::ENOENT, Errno::ENOTDIR];
 
 #[derive(PartialEq)]
-struct Obstacle {
+pub struct Obstacle {
     at: Text,
     /// What is wrong with it, after its name.
     is: String,
     detail: Option<Statement>,
 }
 
-/// Says whether a refused write may explain the failure.
-pub fn from_calls<'a>(case: &Case<'a>, leads: &mut Leads<'a>) -> bool {
-    let mut explained = false;
+pub fn from_calls<'a>(case: &Case<'a>, hypotheses: &mut Hypotheses<'_, 'a>) {
     for process in case.processes().iter().filter(|process| case.is_live() && !is_helper(process)) {
         for call in process.failed_calls.iter().rev().filter(|call| is_refusal(call)).take(8) {
             let Some(path) = &call.path else { continue };
-            let is_mkdir = call.call.starts_with("mkdir");
+            
             let Some(place) = Place::holding(case, process.who(), path) else { continue };
             let Some(obstacle) = obstacle_to(case, &place, path, call) else { continue };
-            let tie = tie_of(case, process, call, &place, is_mkdir);
-            if tie.strength > Strength::None {
-                explained = true;
-                let verb = if call.action == Action::Create { "create" } else { "open" };
-                let lead = finding(case, &place, obstacle, Some(seen(process, call, &format!("{verb} {path}"))));
-                leads.add(tie.apply(lead));
-            }
-        }
-    }
-    explained
+            let verb = if call.action == Action::Create { "create" } else { "open" };
+let seen = Some(seen(process, call, &format!("{verb} {path}")));
+hypotheses.propose(refusal(case, process, call, &place), &Unwritable::InUse(place, obstacle, seen));
 }
+}
+}
+
 
 fn is_refusal(call: &FailedCall) -> bool {
     let is_special = |path: &Text| ["/dev", "/proc", "/sys", "/tmp/nvidia-mps"].iter().any(|dir| path.is_under(dir));
@@ -84,63 +76,46 @@ fn obstacle_to(case: &Case, place: &Place, path: &Text, call: &FailedCall) -> Op
     }
 }
 
-/// Programs try caches and go on without them, so the output must tell of it, or nothing may have come after.
-fn tie_of(case: &Case, process: &Process, call: &FailedCall, place: &Place, is_mkdir: bool) -> Tie {
-    let words = Vec::from_iter(call.path.iter().map(Text::to_string));
-    let mishap = |kinds| Mishap { process, step: Some(call.step), words: &words, kinds };
-    let is_alike = |other: &FailedCall| {
-        let holder = other.path.as_ref().and_then(|path| Place::holding(case, place.who, path));
-        is_refusal(other) && holder.is_some()
-    };
-    let is_optional = place.cache.usage == Use::Optional;
-    let named = tie(case, mishap(&[kind::CACHE_NOT_CREATED, kind::TEMPORARY_FILE_FAILED]));
-    let is_last_word = |said: &Statement| {
-        let mut last = case.evidence.output.tail.iter().rev().take(2);
-        said.excerpt.as_ref().is_some_and(|line| last.any(|late| late == line))
+/// Programs try caches and go on without them.
+fn refusal<'a>(case: &Case, process: &'a Process, call: &FailedCall, place: &Place) -> Hypothesis<'a> {
+    let is_alike = |other: &FailedCall| is_refusal(other) && other.path.as_ref().is_some_and(|path| Place::holding(case, place.who, path).is_some());
+    let need = match (place.cache.usage, was_last_act(process, call, is_alike)) {
+        (Use::Optional, true) if !call.call.starts_with("mkdir") => Need::Probed,
+        (Use::Optional, _) => Need::Optional,
+        (_, true) => Need::Required,
+        (_, false) => Need::Probed,
     };
     let in_pocl = place.cache.runtime == "PoCL" && failed_in_pocl(case, process).is_some();
-    let since = process.steps.saturating_sub(call.step);
-    match &named.said {
-        Some(said) if is_optional && !is_last_word(said) => named.at_most(Strength::Loose),
-        Some(_) if is_optional && case.evidence.output.tail.iter().any(|l| l.text.contains("disabling")) => {
-            named.at_most(Strength::Loose)
-        }
-        Some(_) => named,
-        None if in_pocl => tie(case, mishap(&RUNTIME_FAILED)),
-        None if was_last_act(process, call, is_alike) && !(is_optional && is_mkdir) => named,
-        None if !is_optional && since <= 4 && complaint_of(case, &["cache", "tempor", "compil", "jit"]).is_some() => {
-            named
-        }
-        None => named.at_most(if is_optional || since > 16 { Strength::None } else { Strength::Loose }),
-    }
+    let hypothesis = Hypothesis::at_step(process, call.step).named_by(&call.path).only_as_cause();
+    if in_pocl { hypothesis.leading_to(&RUNTIME_FAILED) } else { hypothesis.need(need) }
 }
 
 /// Without a failed call: the lower levels see none, and some runtimes only ask whether they may write.
-pub fn from_state<'a>(case: &Case<'a>, leads: &mut Leads<'a>, clue: Option<Clue<'a>>) -> bool {
-    let Some(process) = case.culprit().filter(|_| case.is_live()) else { return false };
+pub fn from_state<'a>(case: &Case<'a>, hypotheses: &mut Hypotheses<'_, 'a>, found: Option<Match<'a>>) {
+let Some(process) = case.culprit().filter(|_| case.is_live()) else { return };
     let pocl = (case.level() < Level::Calls).then(|| failed_in_pocl(case, process)).flatten();
-    let vague = case.clue(&RUNTIME_FAILED.map(|kind| (kind, Fit::Usual))).filter(|_| pocl.is_some());
-    let state = || {
-        let path = clue.and_then(|clue| clue.symptom.field(field::PATH)).map(Text::from);
-        let told = clue.and_then(|clue| Place::told_of(case, process.who(), clue.symptom));
+    let vague = case.best_match(&RUNTIME_FAILED.map(|kind| (kind, Usual))).filter(|_| pocl.is_some());
+    let look = || {
+        let path = found.and_then(|found| found.symptom.field(field::PATH)).map(Text::from);
+        let told = found.and_then(|found| Place::told_of(case, process.who(), found.symptom));
         let temporary = || Place::of(case, process.who(), TEMPORARY).filter(|_| path.is_none());
         let is_about_temporary =
-            clue.is_some_and(|clue| !kind::READ_ONLY_PATH.matches(clue.symptom) && clue.fit >= Fit::Usual);
+            found.is_some_and(|found| !kind::READ_ONLY_PATH.matches(found.symptom) && found.likelihood >= Usual);
         let Some(place) = told.or(pocl.clone()).or_else(|| temporary().filter(|_| is_about_temporary)) else {
-            return State::Unknown;
+            return Machine::Silent;
         };
         let is_required = place.cache.is_temporary();
         let at_path = path.as_ref().filter(|_| !is_required).and_then(|path| obstacle(case, &place, path, false));
         match obstacle(case, &place, &place.root, is_required).or(at_path) {
-            Some(obstacle) => State::wrong(finding(case, &place, obstacle, None)),
+            Some(obstacle) => Machine::Confirms(Unwritable::InUse(place, obstacle, None)),
             // Below this level, a wrapper may have changed the user or the mounts.
             None if path.is_some() && case.level() >= Level::Calls => {
-                State::Sound(format!("{} can be written", place.root))
+                Machine::Refutes(format!("{} can be written", place.root))
             }
-            None => State::Unknown,
+            None => Machine::Silent,
         }
     };
-    decide(case, leads, clue.or(vague), state)
+    if let Some(message) = found.or(vague) { hypotheses.consult(message.with(message.likelihood.max(Sometimes)), look); }
 }
 
 /// Whether the machine shows that the message's path is in no temporary or cache directory.
@@ -176,45 +151,49 @@ fn obstacle(case: &Case, place: &Place, path: &Text, must_exist: bool) -> Option
     let is_directory = file.kind == FileKind::Directory;
     let missing = place.root.path().ancestors().map(Text::new).find(|step| step.dir() == file.path);
     let missing = missing.filter(|step| case.file(who, step).is_none());
-    match () {
-        _ if !is_directory && (is_absent || *path == place.root) => found(&file.path, "is not a directory", None),
-        _ if is_absent && must_exist && place.cache.is_temporary() => found(path, "does not exist", None),
-        _ if mount.has("ro") => {
-            let says = format!("{} ({}) is mounted with ro", mount.point, mount.filesystem);
-            found(&mount.point, "is read-only", Some(Statement::new(says, "/proc/PID/mountinfo")))
-        }
-        _ if !file.may.write || (is_directory && !file.may.execute) => {
-            match missing.filter(|step| !step.name().starts_with('.')) {
-                Some(step) => found(&step, "does not exist and may not be made", closed(file)?.detail),
-                None => closed(file),
-            }
-        }
-        _ if is_absent && must_exist => found(path, "does not exist", None),
-        _ => None,
+    if !is_directory && (is_absent || *path == place.root) {
+    found(&file.path, "is not a directory", None)
+} else if is_absent && must_exist && place.cache.is_temporary() {
+    found(path, ABSENT, None)
+} else if mount.has("ro") {
+    let says = format!("{} ({}) is mounted with ro", mount.point, mount.filesystem);
+    found(&mount.point, "is read-only", Some(Statement::new(says, "/proc/PID/mountinfo")))
+} else if !file.may.write || (is_directory && !file.may.execute) {
+    match missing.filter(|step| !step.name().starts_with('.')) {
+        Some(step) => found(&step, "does not exist and may not be made", closed(file)?.detail),
+        None => closed(file),
     }
+} else {
+    found(path, ABSENT, None).filter(|_| is_absent && must_exist)
+}
 }
 
-fn finding<'a>(case: &Case, place: &Place, obstacle: Obstacle, seen: Option<Statement>) -> Lead<'a> {
+
+pub fn in_use(case: &Case, place: &Place, obstacle: &Obstacle, seen: Option<Statement>) -> Description {
     let headline = format!("{} cannot be written: {} {}", place.cache.name(), obstacle.at, obstacle.is);
-    let lead = Lead::new(Confidence::Observed, &obstacle.at, headline).stating(seen).stating([place.origin()]);
-    let lead = place.moved(case, lead.stating(obstacle.detail), MOVE, Refuge::Any);
-    let lead = match &*obstacle.is {
-        "does not exist" => lead.fix("or make the directory", format!("mkdir -p {}", place.root.quoted())),
-        _ => lead,
+    let description = Description::new( &obstacle.at, headline).stating(seen).stating([place.origin()]);
+    let description = place.moved(case, description.stating(obstacle.detail.clone()), MOVE, Target::Any);
+    let description = match &*obstacle.is {
+        ABSENT => description.remedy(Remedy::new("or make the directory").command(format!("mkdir -p {}", place.root.quoted()))),
+        _ => description,
     };
-    lead.avoid(AVOID).settle(format!("namei -l {0}; findmnt -T {0}", place.root.quoted()))
+    description.verify_command(format!("namei -l {0}; findmnt -T {0}", place.root.quoted()))
 }
 
-pub fn check<'a>(case: &Case<'a>, leads: &mut Leads<'a>) {
+pub fn check<'a>(case: &Case<'a>, hypotheses: &mut Hypotheses<'_, 'a>) {
     let fault = |place: &Place| {
         let inner = (place.cache.runtime == "PoCL").then(|| place.root.join("kcache"));
         let outer = obstacle(case, place, &place.root, place.cache.is_temporary());
         // A read-only store of downloads is often meant.
         outer.or_else(|| obstacle(case, place, &inner?, false)).filter(|_| place.cache.usage != Use::Downloads)
     };
-    for (Obstacle { at, is, detail }, places) in grouped(case, fault) {
+    for (obstacle, places) in grouped(case, fault) {
+hypotheses.warn(Answer::Observed, &Unwritable::Surveyed(obstacle, places));
+}
+}
+
+pub fn surveyed(case: &Case, Obstacle { at, is, detail }: &Obstacle, places: &[Place]) -> Description {
         let headline = format!("{} cannot be written: {at} {is}", names(&places));
-        let lead = Lead::new(Confidence::Observed, &at, headline).stating(detail);
-        leads.add(hazard(case, lead, &places, MOVE, Refuge::Any).avoid(AVOID));
-    }
+        let description = Description::new( &at, headline).stating(detail.clone());
+move_all(case, description, places, MOVE, Target::Any)
 }

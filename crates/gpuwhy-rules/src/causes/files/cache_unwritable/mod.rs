@@ -1,82 +1,85 @@
 mod live;
 
-use gpuwhy_knowledge::{field, kind};
-use gpuwhy_model::Symptom;
+use super::place::Place;
+use crate::engine::prelude::*;
 
 use super::caches::Cache;
 use super::hints::{is_cache, is_temporary, step};
-use crate::Cause;
-use crate::case::Case;
-use crate::causes::loader::clues::{graded, later_failure, strongest};
-use crate::lead::{Clue, Fit, Lead, Leads};
 
-pub const CAUSE: Cause = Cause::new("cache-unwritable", include_str!("page.md"), rule).checked_by(live::check);
+pub const CAUSE: Cause = Cause::new(CauseId::CacheUnwritable, rule).checked_by(live::check).leads_to(&[kind::CACHE_NOT_CREATED, kind::TEMPORARY_FILE_FAILED]).about(&[Topic::new(&["cache*", "tempor*", "compil*", "jit"])]);
 
-const AVOID: &str = "running as root leaves files there that your own user cannot replace";
+pub enum Unwritable<'a> {
+    /// With the call that was refused there.
+    InUse(Place, live::Obstacle, Option<Statement>),
+    Surveyed(live::Obstacle, Vec<Place>),
+    Reported(&'a Symptom),
+}
 
-fn rule<'a>(case: &Case<'a>, leads: &mut Leads<'a>) {
-    if live::from_calls(case, leads) {
-        return;
-    }
-    let clue = clue(case);
-    if !live::from_state(case, leads, clue)
-        && let Some(clue) = clue
-    {
-        leads.add(from_message(case, clue));
+impl Fault for Unwritable<'_> {
+    fn describe(&self, case: &Case, certainty: Certainty) -> Description {
+        let description = match self {
+            Unwritable::InUse(place, obstacle, seen) => live::in_use(case, place, obstacle, seen.clone()),
+            Unwritable::Surveyed(obstacle, places) => live::surveyed(case, obstacle, places),
+            Unwritable::Reported(message) => as_reported(case, message, certainty.pick("cannot be written", "may not be writable")),
+        };
+        description.avoid("running as root leaves files there that your own user cannot replace")
     }
 }
 
-fn clue<'a>(case: &Case<'a>) -> Option<Clue<'a>> {
+fn rule<'a>(case: &Case<'a>, hypotheses: &mut Hypotheses<'_, 'a>) {
+    let found = message(case);
+    live::from_calls(case, hypotheses);
+    live::from_state(case, hypotheses, found);
+    if let Some(found) = found {
+        // Start-up scripts and drivers try to write to caches, and go on without them.
+        hypotheses.propose(Hypothesis::from(found).need(Need::Probed), &Unwritable::Reported(found.symptom));
+    }
+}
+
+fn message<'a>(case: &Case<'a>) -> Option<Match<'a>> {
     let said = [
-        (kind::CACHE_NOT_CREATED, Fit::Settles),
-        (kind::TEMPORARY_FILE_FAILED, Fit::Usual),
-        (kind::CACHE_PATH_GONE, Fit::Rare),
-        (kind::JIT_STEP_FAILED, Fit::Rare),
+        (kind::CACHE_NOT_CREATED, NearlyAlways),
+        (kind::TEMPORARY_FILE_FAILED, Usual),
+        (kind::CACHE_PATH_GONE, Rare),
+        (kind::JIT_STEP_FAILED, Rare),
     ];
     let full = case.has(kind::NO_SPACE) || case.has(kind::QUOTA_EXCEEDED);
-    let said = case.clue(&said).filter(|_| !full);
-    let refused = graded(case, kind::PATH_REFUSED, |symptom| refusal_fit(case, symptom));
-    let read_only = graded(case, kind::READ_ONLY_PATH, |symptom| match symptom.field(field::PATH) {
+    let said = case.best_match(&said).filter(|_| !full);
+    let refused = case.graded(kind::PATH_REFUSED, |symptom| of_a_refusal(case, symptom));
+    let read_only = case.graded(kind::READ_ONLY_PATH, |symptom| match symptom.field(field::PATH) {
         Some(path) if is_system(path) => None,
-        path if path.is_some_and(is_scratch) || Cache::of(case, symptom).is_some() => Some(Fit::Settles),
-        _ => Some(Fit::Sometimes),
+        path if path.is_some_and(is_scratch) || Cache::of(case, symptom).is_some() => Some(NearlyAlways),
+        _ => Some(Sometimes),
     });
-    let database = graded(case, kind::CACHE_DATABASE_FAILED, |symptom| match symptom.field(field::REASON)? {
-        "attempt to write a readonly database" | "unable to open database file" => Some(Fit::Usual),
-        "disk I/O error" => Some(Fit::Sometimes),
+    let database = case.graded(kind::CACHE_DATABASE_FAILED, |symptom| match symptom.field(field::REASON)? {
+        "attempt to write a readonly database" | "unable to open database file" => Some(Usual),
+        "disk I/O error" => Some(Sometimes),
         _ => None,
     });
-    // Start-up scripts and drivers try to write to caches, and go on without them.
-    let again = [kind::PERMISSION_DENIED, kind::PATH_REFUSED, kind::READ_ONLY_PATH, kind::CACHE_NOT_CREATED];
-    let writes = refused.into_iter().chain(read_only).map(|clue| {
-        let raised = ["rror", "Exception"].iter().any(|word| clue.symptom.line.text.contains(word));
-        if !raised && later_failure(case, clue.symptom, &again) { clue.at_most(Fit::Sometimes) } else { clue }
-    });
-    let writes = writes.filter(|clue| !live::is_about_own_file(case, clue.symptom));
-    strongest(case, writes.chain(database).chain(said))
+    let writes = refused.into_iter().chain(read_only).filter(|found| !live::is_about_own_file(case, found.symptom));
+    case.best(writes.chain(database).chain(said))
 }
 
-fn from_message<'a>(case: &Case<'a>, clue: Clue<'a>) -> Lead<'a> {
-    let cache = Cache::or_temporary(case, clue.symptom);
-    let path = clue.symptom.field(field::PATH);
+fn as_reported<'a>(case: &Case<'a>, message: &'a Symptom, verb: &str) -> Description {
+    let cache = Cache::or_temporary(case, message); let path = message.field(field::PATH);
     let place = path.map_or_else(|| cache.name(), str::to_owned);
-    let verb = if clue.fit == Fit::Settles { "cannot be written" } else { "may not be writable" };
-    let lead = Lead::from_clue(clue, &place, format!("{place} {verb}: it is missing, read-only or someone else's"));
+    
+    let description = Description::new( &place, format!("{place} {verb}: it is missing, read-only or someone else's"));
     let own = if path.is_some_and(is_temporary) { "\"$HOME\"/.cache/gpuwhy" } else { "/var/tmp/\"$(id -u)\"" };
-    let lead = match path {
-        Some(path) if path.starts_with("/.") => lead
+    let description = match path {
+        Some(path) if path.starts_with("/.") => description
             .because("a hidden directory at the root means that HOME is unset or /", "the path")
-            .fix("give the process a home", "export HOME=\"$(mktemp -d)\""),
-        Some(path) if Cache::of(case, clue.symptom).is_none() && !is_temporary(path) => {
-            lead.advise("point the program, or HOME, at a directory that you can write")
+            .remedy(Remedy::new("give the process a home").command("export HOME=\"$(mktemp -d)\"")),
+        Some(path) if Cache::of(case, message).is_none() && !is_temporary(path) => {
+            description.remedy(Remedy::new("point the program, or HOME, at a directory that you can write"))
         }
-        _ => lead.fix(format!("move {} to a directory of your own", cache.name()), cache.move_to(own)),
+        _ => description.remedy(Remedy::new(format!("move {} to a directory of your own", cache.name())).command(cache.move_to(own))),
     };
-    lead.avoid(AVOID).settle(format!("namei -l {0}; findmnt -T {0}", cache.directory(clue.symptom)))
+    description.verify_command(format!("namei -l {0}; findmnt -T {0}", cache.directory(message)))
 }
 
 /// EACCES is also what running a file on a noexec mount gives, so it matters what was being done.
-fn refusal_fit<'a>(case: &Case<'a>, symptom: &'a Symptom) -> Option<Fit> {
+fn of_a_refusal<'a>(case: &Case<'a>, symptom: &'a Symptom) -> Option<Likelihood> {
     let path = symptom.field(field::PATH).filter(|path| !is_system(path))?;
     let text = symptom.line.text.replace(path, "").to_lowercase();
     let says = |words: &[&str]| words.iter().any(|word| text.contains(word));
@@ -85,16 +88,20 @@ fn refusal_fit<'a>(case: &Case<'a>, symptom: &'a Symptom) -> Option<Fit> {
         return None;
     }
     let in_cache = Cache::of(case, symptom).is_some();
-    match () {
-        _ if !creates && path.contains("/bin/") => in_cache.then_some(Fit::Rare),
-        // This is how mkstemp opens its file, wherever that is.
-        _ if says(&["o_excl"]) && says(&[", 0600)"]) => Some(Fit::Settles),
-        _ if in_cache || (creates && (is_scratch(path) || in_home(path).is_some_and(is_hidden))) => Some(Fit::Settles),
-        _ if is_scratch(path) => Some(if path.ends_with(".lock") { Fit::Settles } else { Fit::Sometimes }),
-        // A container run as another user has no home, and may not make one.
-        _ if in_home(path) == Some("") => Some(Fit::Sometimes),
-        _ => creates.then_some(if path.ends_with(".o") { Fit::Usual } else { Fit::Rare }),
-    }
+    // This is how mkstemp opens its file, wherever that is.
+let is_mkstemp = says(&["o_excl"]) && says(&[", 0600)"]);
+if !creates && path.contains("/bin/") {
+    in_cache.then_some(Rare)
+} else if is_mkstemp || in_cache || (creates && (is_scratch(path) || in_home(path).is_some_and(is_hidden))) {
+    Some(NearlyAlways)
+} else if is_scratch(path) {
+    Some(Sometimes.raised_if(path.ends_with(".lock")))
+} else if in_home(path) == Some("") {
+    // A container run as another user has no home, and may not make one.
+    Some(Sometimes)
+} else {
+    creates.then_some(if path.ends_with(".o") { Usual } else { Rare })
+}
 }
 
 /// Caches, temporary directories, and the hidden directories that runtimes make in a home.

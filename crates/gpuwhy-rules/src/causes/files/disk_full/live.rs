@@ -1,58 +1,46 @@
 //! Which file system ran out. A failed `write` is not watched, so that is often told from what the run left behind.
 
-use gpuwhy_knowledge::{field, kind};
-use gpuwhy_model::facts::{ContentsOf, Who};
-use gpuwhy_model::{Confidence, End, Errno, Level, Process, Statement, Text, Tool, signal, size};
+use super::Full;
+use crate::engine::prelude::*;
+use gpuwhy_model::facts::{ContentsOf};
+use gpuwhy_model::{End, Errno, Level, Process, Tool, signal, size};
 
 use super::volume::{MOVE, PAGE, TIGHT, Volume};
-use crate::case::Case;
 use crate::causes::files::place::Place;
-use crate::causes::files::refuge::Refuge;
-use crate::causes::files::signs::{RUNTIME_FAILED, complaint_of, failed_in_pocl, failing, seen};
-use crate::causes::files::survey::{grouped, hazard, names};
-use crate::lead::{Clue, Fit, Lead, Leads};
-use crate::support::state::{State, decide};
-use crate::support::tie::{Mishap, Strength, tie};
+use crate::causes::files::relocation::Target;
+use crate::causes::files::calls::{RUNTIME_FAILED, failed_in_pocl, seen};
+use crate::causes::files::survey::{grouped, move_all, names};
 
 const OVER_QUOTA: Errno = Errno(122);
 
-pub fn rule<'a>(case: &Case<'a>, leads: &mut Leads<'a>, clue: Option<Clue<'a>>) -> bool {
-    case.processes().iter().for_each(|process| from_trace(case, leads, process));
-    if leads.leads.iter().any(|lead| lead.finding.severity.is_none()) {
-        return true;
+/// What a program says when a write has failed, if it does not say why.
+const WRITING: Topic = Topic::new(&["writ*", "sav*", "stor*", "cache*", "compil*", "build*", "jit", "tempor*", "i/o", "checkpoint*", "err 28", "errno 28", "error 28"]);
+
+pub fn rule<'a>(case: &Case<'a>, hypotheses: &mut Hypotheses<'_, 'a>, found: Option<Match<'a>>) {
+    case.processes().iter().for_each(|process| from_trace(case, hypotheses, process));
+    match found {
+        Some(found) if case.command().contains("/dev/full") => hypotheses.refute(found, "the command names /dev/full, which gives that error for every write"),
+        Some(found) => hypotheses.consult(found.with(found.likelihood.max(Sometimes)), || told(case, found).unwrap_or(Machine::Silent)),
+        None if case.has(kind::NO_SPACE) => {}
+        None => case.failing().into_iter().for_each(|process| from_remains(case, hypotheses, process)),
     }
-    if clue.is_some() && case.command().contains("/dev/full") {
-        leads.rule_out("the command names /dev/full, which gives that error for every write");
-        return true;
-    }
-    if clue.is_none() && !case.has(kind::NO_SPACE) {
-        failing(case).into_iter().for_each(|process| from_remains(case, leads, process));
-    }
-    decide(case, leads, clue, || clue.and_then(|clue| told(case, clue)).map_or(State::Unknown, State::wrong))
 }
 
-fn from_trace<'a>(case: &Case<'a>, leads: &mut Leads<'a>, process: &Process) {
+fn from_trace<'a>(case: &Case<'a>, hypotheses: &mut Hypotheses<'_, 'a>, process: &'a Process) {
     let who = process.who();
     let kinds =
         [&[kind::NO_SPACE_AT, kind::NO_SPACE, kind::QUOTA_EXCEEDED, kind::BUS_ERROR][..], &RUNTIME_FAILED].concat();
     let mut add = |volume: Volume<'a>, path: &Text, step, seen, is_fatal: bool| {
-        // Open MPI's launcher goes on without its session files, and its ranks then cannot start.
-        let is_session = ["/ompi.", "/prte.", "pmix"].iter().any(|mark| path.lossy().contains(mark));
-        let kinds = [&kinds[..], if is_session { &[kind::MPI_START_FAILED] } else { &[] }].concat();
-        let mut tie = tie(case, Mishap { process, step: Some(step), words: &[path.to_string()], kinds: &kinds });
+        // Open MPI's launcher goes on without its temporary files, and its ranks then cannot start.
+        let is_open_mpis = ["/ompi.", "/prte.", "pmix"].iter().any(|mark| path.lossy().contains(mark));
+        let kinds = [&kinds[..], if is_open_mpis { &[kind::MPI_START_FAILED] } else { &[] }].concat();
         let place = Place::holding(case, who, path);
-        if is_fatal && tie.strength == Strength::Close {
-            tie.strength = Strength::Firm;
-        } else if tie.said.is_none()
-            && process.steps > step + 1
-            && place.is_some()
-            && failed_in_pocl(case, process).is_none()
-        {
-            // It may have gone on to another directory, or without its cache.
-            tie = tie.at_most(Strength::Loose);
-        }
-        leads.add(tie.apply(volume.finding(case, who, path, place, Some(seen))));
-    };
+// It may have gone on to another directory, or without its cache.
+let has_other_ways = process.steps > step + 1 && place.is_some() && failed_in_pocl(case, process).is_none();
+let hypothesis = if is_fatal { Hypothesis::fatal_to(process) } else { Hypothesis::at_step(process, step) };
+let hypothesis = hypothesis.named_by([path]).leading_to(&kinds).need(if has_other_ways { Need::Probed } else { Need::Required });
+hypotheses.propose(hypothesis, &Full::InUse { volume, who, path: path.clone(), place, seen: Some(seen) });
+};
     for call in
         process.failed_calls.iter().rev().filter(|call| [Errno::ENOSPC, OVER_QUOTA].contains(&call.errno)).take(4)
     {
@@ -89,19 +77,19 @@ fn destinations(case: &Case, process: &Process) -> Vec<(Text, Option<Place>)> {
 }
 
 /// The file system that a message is about.
-fn told<'a>(case: &Case<'a>, clue: Clue<'a>) -> Option<Lead<'a>> {
-    let is_quota = kind::QUOTA_EXCEEDED.matches(clue.symptom);
+fn told<'a>(case: &Case<'a>, found: Match<'a>) -> Option<Machine<Full<'a>>> {
+    let is_quota = kind::QUOTA_EXCEEDED.matches(found.symptom);
     let (process, who) = (case.culprit()?, case.who());
-    let place = Place::told_of(case, who, clue.symptom);
+    let place = Place::told_of(case, who, found.symptom);
     if let Some(path) =
-        clue.symptom.field(field::PATH).map(Text::from).or(place.as_ref().map(|place| place.root.clone()))
+        found.symptom.field(field::PATH).map(Text::from).or(place.as_ref().map(|place| place.root.clone()))
     {
         let volume = Volume { is_quota, ..Volume::at(case, who, &path)? };
-        return (clue.fit == Fit::Settles || volume.is_full()).then(|| volume.finding(case, who, &path, place, None));
+        return (found.likelihood == NearlyAlways || volume.is_full()).then_some(Machine::Confirms(Full::InUse { volume, who, path, place, seen: None }));
     }
     let may_be_shm = case.evidence.run.as_ref().is_some_and(|run| !run.shm_created.is_empty());
     let shm = process.context.as_ref().and_then(|context| context.shm).filter(|_| may_be_shm);
-    if clue.fit < Fit::Usual || shm.is_some_and(|shm| shm.bytes_free <= TIGHT) {
+    if found.likelihood < Usual || shm.is_some_and(|shm| shm.bytes_free <= TIGHT) {
         return None;
     }
     let candidates = destinations(case, process).into_iter().filter_map(|(path, place)| {
@@ -111,37 +99,20 @@ fn told<'a>(case: &Case<'a>, clue: Clue<'a>) -> Option<Lead<'a>> {
         (is_written || volume.is_exhausted()).then_some((is_written, volume, path, place))
     });
     let (is_written, volume, path, place) = candidates.min_by_key(|(written, v, ..)| (!written, v.space.bytes_free))?;
-    let says = format!("the run wrote to {path}");
-    let mut lead = volume.finding(case, who, &path, place, is_written.then(|| Statement::new(says, "file times")));
-    if !is_written && !volume.lacks_inodes() && case.level() >= Level::Calls {
-        lead.finding.confidence = Confidence::Possible;
-    }
-    Some(lead)
+    let seen = is_written.then(|| Statement::new(format!("the run wrote to {path}"), "file times"));
+let is_sure = is_written || volume.lacks_inodes() || case.level() < Level::Calls;
+let fault = Full::InUse { volume, who, path, place, seen };
+Some(if is_sure { Machine::Confirms(fault) } else { Machine::Suggests(fault) })
 }
 
 /// The program says nothing of room, but it wrote to a file system that has none.
-fn from_remains<'a>(case: &Case<'a>, leads: &mut Leads<'a>, process: &Process) {
+fn from_remains<'a>(case: &Case<'a>, hypotheses: &mut Hypotheses<'_, 'a>, process: &'a Process) {
     // Compilers say when they run out.
     if case.processes().iter().any(|other| other.failed() && Tool::of(&other.program).is_some()) {
         return;
     }
     let (who, pocl) = (process.who(), failed_in_pocl(case, process));
-    let topics = [
-        "writ",
-        "sav",
-        "stor",
-        "cache",
-        "compil",
-        "build",
-        "jit",
-        "tempor",
-        "i/o",
-        "checkpoint",
-        "err 28",
-        "errno 28",
-        "error 28",
-    ];
-    let complaint = complaint_of(case, &topics);
+    
     for (path, place) in
         pocl.iter().map(|place| (place.root.clone(), Some(place.clone()))).chain(destinations(case, process))
     {
@@ -163,27 +134,28 @@ fn from_remains<'a>(case: &Case<'a>, leads: &mut Leads<'a>, process: &Process) {
         let is_probe = cut.is_none()
             && process.name().starts_with("python")
             && place.as_ref().is_some_and(|place| place.cache.is_temporary());
-        let is_clear = in_pocl
-            || (complaint.is_some() && !is_probe)
-            || cut.is_some_and(|(_, bytes)| *bytes > 0 || place.is_some());
-        let kinds = if in_pocl { &RUNTIME_FAILED[..] } else { &[] };
-        let mut tie = tie(case, Mishap { process, step: None, words: &[], kinds });
-        tie.said = tie.said.or(complaint.map(|line| Statement::quoting("the program reported it like this", line)));
-        let place = place.or_else(|| Place::holding(case, who, &cut?.0));
-        let lead = volume.finding(case, who, &path, place, Some(Statement::new(says, "file times")));
-        leads.add(tie.at_most(if is_clear { Strength::Close } else { Strength::Loose }).apply(lead));
+        let is_clear = in_pocl || cut.is_some_and(|(_, bytes)| *bytes > 0 || place.is_some());
+let hypothesis = Hypothesis::in_process(process).leading_to(if in_pocl { &RUNTIME_FAILED[..] } else { &[] });
+let hypothesis = match (is_clear, is_probe) {
+    (true, _) => hypothesis.about(WRITING),
+    (false, false) => hypothesis.about(WRITING).need(Need::Probed).likelihood(Sometimes),
+    (false, true) => hypothesis.answer(Answer::Suggests),
+};
+let place = place.or_else(|| Place::holding(case, who, &cut?.0));
+hypotheses.propose(hypothesis, &Full::InUse { volume, who, path, place, seen: Some(Statement::new(says, "file times")) });
     }
 }
 
-pub fn check<'a>(case: &Case<'a>, leads: &mut Leads<'a>) {
+pub fn check<'a>(case: &Case<'a>, hypotheses: &mut Hypotheses<'_, 'a>) {
     let full = |place: &Place| Volume::at(case, Who::Shell, &place.root).filter(Volume::is_full).map(|v| v.mount);
-    for (mount, places) in grouped(case, full) {
-        let Some(volume) = Volume::at(case, Who::Shell, &places[0].root) else { continue };
-        let headline = format!("{}, and holds {}", volume.trouble(), names(&places));
-        let lead = Lead::new(Confidence::Observed, &mount.point, headline);
-        let lead = lead.stating(volume.facts(case, Who::Shell, &places[0].root));
-        let mut lead = volume.advising(hazard(case, lead, &places, MOVE, Refuge::Off(mount)));
-        lead.finding.severity = None;
-        leads.add(if volume.is_exhausted() { lead.critical() } else { lead });
-    }
+    for (_, places) in grouped(case, full) {
+    hypotheses.survey(Volume::at(case, Who::Shell, &places[0].root).map(|volume| Full::Surveyed(volume, places)));
 }
+}
+
+pub fn surveyed(case: &Case, volume: &Volume, places: &[Place]) -> Description {
+    let description = Description::new(&volume.mount.point, format!("{}, and holds {}", volume.trouble(), names(places)))
+        .stating(volume.facts(case, Who::Shell, &places[0].root));
+    volume.advising(move_all(case, description, places, MOVE, Target::Off(volume.mount))).critical_if(volume.is_exhausted())
+}
+

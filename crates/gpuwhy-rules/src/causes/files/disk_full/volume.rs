@@ -1,13 +1,12 @@
 //! A file system's room, or the user's share of it, and how to say that it is used up.
 
-use gpuwhy_model::facts::{ContentsOf, RoomAt, Who};
-use gpuwhy_model::{Confidence, Mount, Space, Statement, Text, counted, size};
+use gpuwhy_model::facts::{ContentsOf, RoomAt};
+use gpuwhy_model::{Mount, Space, counted, size};
 
-use super::AVOID;
-use crate::case::Case;
+
+use crate::engine::prelude::*;
 use crate::causes::files::place::{Place, real};
-use crate::causes::files::refuge::Refuge;
-use crate::lead::Lead;
+use crate::causes::files::relocation::Target;
 
 pub const MOVE: &str = "use a directory on a file system with room";
 pub const PAGE: u64 = 4096;
@@ -56,13 +55,17 @@ impl<'a> Volume<'a> {
 
     pub fn trouble(&self) -> String {
         let point = &self.mount.point;
-        match () {
-            _ if self.is_quota => format!("your quota on {point} is used up"),
-            _ if self.is_about_inodes() => format!("{point} has run out of inodes"),
-            _ if self.is_exhausted() => format!("{point} is full"),
-            _ if self.is_full() => format!("{point} has only {} left", size(self.space.bytes_free)),
-            _ => format!("{point} has too little room"),
-        }
+        if self.is_quota {
+    format!("your quota on {point} is used up")
+} else if self.is_about_inodes() {
+    format!("{point} has run out of inodes")
+} else if self.is_exhausted() {
+    format!("{point} is full")
+} else if self.is_full() {
+    format!("{point} has only {} left", size(self.space.bytes_free))
+} else {
+    format!("{point} has too little room")
+}
     }
 
     /// The numbers, and what takes the most.
@@ -93,29 +96,29 @@ impl<'a> Volume<'a> {
         [Statement::new(numbers, if self.is_quota { "quota" } else { "statfs" })].into_iter().chain(filler).collect()
     }
 
-    pub fn advising(&self, lead: Lead<'a>) -> Lead<'a> {
+    pub fn advising(&self, description: Description) -> Description {
         let (point, unit) = (self.mount.point.quoted(), if self.is_about_inodes() { " --inodes" } else { "" });
-        let lead = lead.fix("see what fills it", format!("du -xh{unit} -d 2 {point} 2>/dev/null | sort -h | tail"));
-        lead.avoid(AVOID).settle(format!("df -h {point}; df -i {point}; quota -s"))
+        let description = description.remedy(Remedy::new("see what fills it").command(format!("du -xh{unit} -d 2 {point} 2>/dev/null | sort -h | tail")));
+        description.verify_command(format!("df -h {point}; df -i {point}; quota -s"))
     }
 
-    pub fn finding(
+    pub fn describe(
         &self,
         case: &Case,
         who: Who,
         path: &Text,
         place: Option<Place>,
         seen: Option<Statement>,
-    ) -> Lead<'a> {
+    ) -> Description {
         let holds = place.as_ref().map_or_else(|| path.to_string(), |place| place.cache.name());
         let is_whole = place.is_none() && *path == self.mount.point;
         let headline = if is_whole { self.trouble() } else { format!("{}, and holds {holds}", self.trouble()) };
-        let lead = Lead::new(Confidence::Observed, &self.mount.point, headline);
+        let description = Description::new( &self.mount.point, headline);
         let near = place.as_ref().map_or_else(|| path.dir(), |place| place.root.clone());
-        let lead = lead.stating(seen).stating(place.as_ref().map(Place::origin)).stating(self.facts(case, who, &near));
+        let description = description.stating(seen).stating(place.as_ref().map(Place::origin)).stating(self.facts(case, who, &near));
         self.advising(match place {
-            Some(place) => place.moved(case, lead, MOVE, Refuge::Off(self.mount)),
-            None => lead.advise("write to a file system with room, or make room on this one"),
+            Some(place) => place.moved(case, description, MOVE, Target::Off(self.mount)),
+            None => description.remedy(Remedy::new("write to a file system with room, or make room on this one")),
         })
     }
 }

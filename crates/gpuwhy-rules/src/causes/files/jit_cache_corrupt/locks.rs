@@ -1,25 +1,34 @@
 //! A lock that is taken by creating a file, and that no process owns.
 
-use gpuwhy_knowledge::kind;
+use gpuwhy_model::JobOutcome;
+use crate::engine::prelude::*;
 use gpuwhy_model::facts::{Listing, LockAt};
-use gpuwhy_model::{Action, Confidence, Errno, FailedCall, Failure, Text};
+use gpuwhy_model::{Action, Errno, FailedCall, Failure};
 
-use super::AVOID;
-use crate::case::Case;
+use super::Corrupt;
 use crate::causes::files::place::{Place, is_shared};
-use crate::causes::files::refuge::Refuge;
-use crate::causes::files::signs::{failing, seen};
-use crate::lead::{Lead, Leads};
-use crate::support::tie::{Mishap, Strength, tie};
+use crate::causes::files::relocation::Target;
+use crate::causes::files::calls::{seen};
 use gpuwhy_model::age;
 
 /// No build takes longer, in seconds. It decides where the owner may be on another node.
 const LONGEST_BUILD: u64 = 3600;
 
-pub fn rule<'a>(case: &Case<'a>, leads: &mut Leads<'a>) -> bool {
-    let failure = case.evidence.run.as_ref().and_then(|run| run.failure);
-    let hung = matches!(failure, Some(Failure::TimedOut | Failure::Interrupted));
-    for process in failing(case) {
+pub struct Orphan {
+    place: Place,
+    path: Text,
+    modified: u64,
+    seconds: u64,
+    /// What shows that nobody on this node owns it.
+    nobody: Option<String>,
+    is_sure: bool,
+    /// The call that could not take it.
+    seen: Option<Statement>,
+}
+
+pub fn rule<'a>(case: &Case<'a>, hypotheses: &mut Hypotheses<'_, 'a>) {
+let was_stopped = case.ending.is_timed_out || case.ending.outcome == JobOutcome::Cancelled;
+    for process in case.failing() {
         let who = process.who();
         let is_taken = |call: &&FailedCall| call.action == Action::Create && call.errno == Errno::EEXIST;
         let calls = process
@@ -37,31 +46,30 @@ pub fn rule<'a>(case: &Case<'a>, leads: &mut Leads<'a>) -> bool {
             |(path, _): &(Text, _)| ["lock", "baton"].iter().any(|word| path.name().to_lowercase().contains(word));
         for (path, call) in calls.chain(named.chain(batons).map(|path| (path, None))).filter(is_lock).take(4) {
             let Some(place) = Place::holding(case, who, &path) else { continue };
-            let lead = match orphan(case, &place, &path) {
-                Some(Ok(lead)) => lead.stating(call.map(|call| seen(process, call, "take it"))),
-                Some(Err(why)) => {
-                    leads.rule_out(why);
-                    return true;
-                }
-                None => continue,
-            };
-            let words = [path.to_string()];
-            let mishap =
-                Mishap { process, step: call.map(|call| call.step), words: &words, kinds: &[kind::CACHE_LOCK_WAIT] };
-            let tie = tie(case, mishap);
-            let went_on = call.is_none_or(|call| process.steps > call.step + 4) && !hung;
-            let most = if tie.said.is_none() && went_on { Strength::Loose } else { Strength::Close };
-            leads.add(tie.at_most(most).apply(lead));
-            return true;
-        }
+            let Some(orphan) = orphan(case, &place, &path) else { continue };
+let went_on = call.is_none_or(|call| process.steps > call.step + 4);
+let hypothesis = match was_stopped {
+    true => Hypothesis::waited_on(Answer::Confirms),
+    false => Hypothesis::at_step(process, call.map(|call| call.step))
+        .named_by([&path])
+        .leading_to(&[kind::CACHE_LOCK_WAIT])
+        .need(if went_on { Need::Probed } else { Need::Required }),
+};
+return match orphan {
+    Ok(orphan) => {
+        let hypothesis = hypothesis.answer(if orphan.is_sure { Answer::Confirms } else { Answer::Suggests });
+        hypotheses.propose(hypothesis, &Corrupt::Locked(Orphan { seen: call.map(|call| seen(process, call, "take it")), ..orphan }));
     }
-    false
+    Err(why) => hypotheses.refute(hypothesis, why),
+};
+}
+}
 }
 
 /// For `check`.
-pub fn left_in<'a>(case: &Case, place: &Place) -> Option<Lead<'a>> {
+pub fn left_in<'a>(case: &Case, place: &Place) -> Option<Orphan> {
     let orphans = batons(case, place).into_iter().filter_map(|path| orphan(case, place, &path)?.ok());
-    orphans.into_iter().find(|lead| lead.finding.confidence > Confidence::Possible)
+    orphans.into_iter().find(|orphan| orphan.is_sure)
 }
 
 /// PyTorch's are `NAME/lock`, by default below a directory for the versions of Python and CUDA.
@@ -75,8 +83,8 @@ fn batons(case: &Case, place: &Place) -> Vec<Text> {
     builds.map(|build| build.join("lock")).filter(|lock| case.file(place.who, lock).is_some()).take(8).collect()
 }
 
-/// The finding, or why the lock is no orphan.
-fn orphan<'a>(case: &Case, place: &Place, path: &Text) -> Option<Result<Lead<'a>, String>> {
+/// The error says why the lock is no orphan.
+fn orphan<'a>(case: &Case, place: &Place, path: &Text) -> Option<Result<Orphan, String>> {
     let lock = case.ask(LockAt { who: place.who, path: path.clone() })?.as_ref()?;
     let seconds = case.evidence.machine.as_ref()?.time.saturating_sub(lock.modified);
     let nobody = match (lock.open, lock.owner) {
@@ -87,11 +95,16 @@ fn orphan<'a>(case: &Case, place: &Place, path: &Text) -> Option<Result<Lead<'a>
         (None, None) => None,
     };
     let is_sure = seconds >= LONGEST_BUILD || (nobody.is_some() && !place.mount(case).is_some_and(is_shared));
-    let nobody = nobody.map(|says| format!(", and {says}")).unwrap_or_default();
-    let headline = format!("an interrupted build left its lock in {}, and later ones wait for it", place.cache.name());
-    let lead = Lead::new(if is_sure { Confidence::Observed } else { Confidence::Possible }, path, headline)
-        .because(format!("{path} is {} old{nobody}", age(seconds)), "file system")
-        .fix("move the lock aside", format!("mv {0} {0}.stale", path.quoted()));
-    let lead = place.moved(case, lead, "or start from an empty cache", Refuge::Fresh(lock.modified));
-    Some(Ok(lead.avoid(AVOID).settle(format!("fuser -v {}  # on each node", path.quoted()))))
+    Some(Ok(Orphan { place: place.clone(), path: path.clone(), modified: lock.modified, seconds, nobody, is_sure, seen: None }))
 }
+
+pub fn describe(case: &Case, Orphan { place, path, modified, seconds, nobody, seen, .. }: &Orphan) -> Description {
+let nobody = nobody.as_ref().map(|says| format!(", and {says}")).unwrap_or_default();
+    let headline = format!("an interrupted build left its lock in {}, and later ones wait for it", place.cache.name());
+    let description = Description::new( path, headline)
+        .because(format!("{path} is {} old{nobody}", age(*seconds)), "file system").stating(seen.clone())
+        .remedy(Remedy::new("move the lock aside").command(format!("mv {0} {0}.stale", path.quoted())));
+    let description = place.moved(case, description, "or start from an empty cache", Target::Fresh(*modified));
+    description.verify_command(format!("fuser -v {}  # on each node", path.quoted()))
+}
+

@@ -1,18 +1,15 @@
 //! Whether a running program wanted a compiler, and whether that is really absent.
 
-use gpuwhy_knowledge::{field, kind};
-use gpuwhy_model::facts::{Listing, Who};
-use gpuwhy_model::{Change, Confidence, End, Failure, Process, Statement, Text, Tool};
+use crate::causes::files::calls::RUNTIME_FAILED;
+use crate::engine::prelude::*;
+use gpuwhy_model::facts::{Listing};
+use gpuwhy_model::{Change, End, Failure, Process, Tool};
 
 use super::tools::{self, misnamed, missing};
-use super::{AVOID, SETTLE, remedy};
-use crate::case::Case;
+use super::Missing;
 use crate::causes::files::caches::RUNTIMES;
-use crate::causes::files::signs::{complaint_of, failed_in_pocl, failing};
+use crate::causes::files::calls::{failed_in_pocl, };
 use crate::causes::files::survey::{is_installed, pocl};
-use crate::lead::{Clue, Fit, Lead, Leads};
-use crate::support::state::{State, decide};
-use crate::support::tie::{Mishap, Strength, failure_reached_the_top, tie};
 
 const SHELLS: [&str; 5] = ["sh", "bash", "dash", "zsh", "ksh"];
 const WRAPPERS: [&str; 12] = [
@@ -39,7 +36,7 @@ pub fn is_compiling_at_run_time(case: &Case) -> bool {
         let name = word.name();
         BUILDERS.contains(&&*name) || ["setup.py", "configure", "build", "install"].iter().any(|w| name.starts_with(w))
     };
-    let failed = || case.processes().iter().filter(|process| failure_reached_the_top(case, process));
+    let failed = || case.processes().iter().filter(|process| case.ended_the_command(process));
     let builds =
         |process: &Process| is_build_word(&process.program) || process.arguments.iter().take(4).any(is_build_word);
     let works = |process: &Process| {
@@ -50,27 +47,20 @@ pub fn is_compiling_at_run_time(case: &Case) -> bool {
     case.is_live() && was_started && !failed().any(builds) && failed().any(works)
 }
 
-pub fn rule<'a>(case: &Case<'a>, leads: &mut Leads<'a>, clue: Option<Clue<'a>>) -> bool {
-    let named = clue.filter(|clue| clue.fit == Fit::Settles && clue.symptom.field(field::TOOL).is_some());
-    let state =
-        || named.and_then(|clue| told(case, clue.symptom.field(field::TOOL)?)).map_or(State::Unknown, State::wrong);
-    if decide(case, leads, named, state) {
-        return true;
+pub fn rule<'a>(case: &Case<'a>, hypotheses: &mut Hypotheses<'_, 'a>, found: Option<Match<'a>>) {
+    match found.filter(|found| found.likelihood == NearlyAlways) {
+        Some(found) => hypotheses.consult(found, || found.symptom.field(field::TOOL).and_then(|tool| told(case, tool)).into()),
+        None if is_compiling_at_run_time(case) => {
+            if let Some((hypothesis, fault)) = case.failing().into_iter().find_map(|process| untold(case, process)) {
+                hypotheses.propose(hypothesis.leading_to(&[kind::JIT_STEP_FAILED]), &fault);
+            }
+        }
+        None => {}
     }
-    if clue.is_some_and(|clue| clue.fit == Fit::Settles) || !is_compiling_at_run_time(case) {
-        return false;
-    }
-    let Some((process, lead)) = failing(case).into_iter().find_map(|process| Some((process, untold(case, process)?)))
-    else {
-        return false;
-    };
-    let tie = tie(case, Mishap { process, step: None, words: &[], kinds: &[kind::JIT_STEP_FAILED] });
-    leads.add(tie.at_most(Strength::Close).apply(lead));
-    true
 }
 
 fn user(case: &Case) -> &'static str {
-    if failing(case).into_iter().any(|process| failed_in_pocl(case, process).is_some()) {
+    if case.failing().into_iter().any(|process| failed_in_pocl(case, process).is_some()) {
         "PoCL"
     } else {
         "the program"
@@ -78,27 +68,22 @@ fn user(case: &Case) -> &'static str {
 }
 
 /// What the machine has of a tool that the output names.
-fn told<'a>(case: &Case<'a>, word: &str) -> Option<Lead<'a>> {
+fn told<'a>(case: &Case<'a>, word: &str) -> Option<Missing<'a>> {
     let who = case.who();
     let by_variable = misnamed(case, who, user(case), |name| name == word || word.starts_with("a C"));
     let on_path = || missing(case, who, tools::named(word).filter(|_| !word.contains('/'))?, user(case));
     by_variable.or_else(on_path).or_else(|| (word == "libdevice").then(|| libdevice(case, who))?)
 }
 
-fn libdevice<'a>(case: &Case, who: Who) -> Option<Lead<'a>> {
-    let file = |root: &Text| root.join("nvvm/libdevice/libdevice.10.bc");
-    let root = tools::toolkits(case, who).into_iter().find(|root| case.file(who, file(root)).is_some())?;
-    let headline = format!("the program compiles code as it runs, and does not look for libdevice in {root}");
-    let flag = Text::from_bytes([b"--xla_gpu_cuda_data_dir=", root.bytes()].concat());
-    let changes = [Change::set("CUDA_HOME", &root), Change::append("XLA_FLAGS", &flag)];
-    let lead = Lead::new(Confidence::Observed, "libdevice", headline)
-        .because(format!("there is {}", file(&root)), "file system");
-    Some(lead.cure(case, who, "name that toolkit", changes).avoid(AVOID).settle(SETTLE))
+fn libdevice<'a>(case: &Case, who: Who) -> Option<Missing<'a>> {
+    let root = tools::toolkits(case, who).into_iter().find(|root| case.file(who, root.join(super::LIBDEVICE)).is_some())?;
+    Some(Missing::Libdevice(root))
 }
 
 /// The output names no tool in any known wording.
-fn untold<'a>(case: &Case<'a>, process: &Process) -> Option<Lead<'a>> {
-    let (who, user) = (process.who(), user(case));
+fn untold<'a>(case: &Case<'a>, process: &'a Process) -> Option<(Hypothesis<'a>, Missing<'a>)> {
+let hypothesis = Hypothesis::in_process(process);
+let (who, user) = (process.who(), user(case));
     let lacking = |name: &str| {
         misnamed(case, who, user, |value| value == name).or_else(|| missing(case, who, tools::named(name)?, user))
     };
@@ -108,9 +93,7 @@ fn untold<'a>(case: &Case<'a>, process: &Process) -> Option<Lead<'a>> {
     {
         let line = line.lossy();
         let name = line.split(' ').find(|word| *word != "exec" && !word.contains('='))?;
-        return Some(
-            lacking(name)?.because(format!("a shell was asked to run {name}, and exited with status 127"), "trace"),
-        );
+        return Some((hypothesis.named_by([format!("{name}: ")]), lacking(name)?));
     }
     let absences = [
         "not found",
@@ -124,30 +107,30 @@ fn untold<'a>(case: &Case<'a>, process: &Process) -> Option<Lead<'a>> {
         "to run",
         "exec",
     ];
-    for line in case.evidence.output.tail.iter().rev().take(6) {
+    for line in case.ending.error.iter().flat_map(|error| &error.lines).rev() {
         let is_absence = absences.iter().any(|words| line.text.to_lowercase().contains(words));
         let mut words =
             line.text.split([' ', '\'', '"', ':', '(', ')', ',']).filter(|word| is_absence && *word != "as");
-        if let Some(lead) = words.find_map(lacking) {
-            return Some(lead.stating([Statement::quoting("the program reported it like this", line)]));
-        }
+        if let Some(fault) = words.find_map(lacking) { return Some((hypothesis.named_by([&line.text]), fault)); }
     }
     if failed_in_pocl(case, process).is_some() {
         let linking = case.has(kind::JIT_STEP_FAILED) || matches!(process.end, Some(End::Signal(_)));
-        return pocl_files(case, process)
-            .or_else(|| pocl_libraries(case))
-            .or_else(|| lacking("ld").filter(|_| linking));
+        let library = || Some(Missing::PoclLibrary(case.symptom(kind::LINK_LIBRARY_NOT_FOUND)?.field(field::LIBRARY)?));
+let fault = pocl_files(case, process).or_else(library).or_else(|| lacking("ld").filter(|_| linking))?;
+return Some((hypothesis.leading_to(&RUNTIME_FAILED).leading_to(&[kind::LINK_LIBRARY_NOT_FOUND]), fault));
     }
     // Only where no compiler ran: one that did has its own reasons.
-    let complaint = complaint_of(case, &["compil", "jit"])
-        .filter(|_| case.processes().iter().all(|other| Tool::of(&other.program).is_none()))?;
-    let no_compiler = || lacking("cc").filter(|_| tools::is_absent(case, who, "gcc"));
-    let lead = misnamed(case, who, user, |_| true).or_else(no_compiler)?;
-    Some(lead.stating([Statement::quoting("the program reported it like this", complaint)]))
+    let about = Topic::new(&["compil*", "jit"]);
+if !case.ending.is_about(about) || case.processes().iter().any(|other| Tool::of(&other.program).is_some()) {
+    return None;
+}
+let no_compiler = || lacking("cc").filter(|_| tools::is_absent(case, who, "gcc"));
+Some((hypothesis.about(about), misnamed(case, who, user, |_| true).or_else(no_compiler)?))
 }
 
+
 /// PoCL compiles each kernel against headers and bitcode of its own.
-fn pocl_files<'a>(case: &Case, process: &Process) -> Option<Lead<'a>> {
+fn pocl_files<'a>(case: &Case, process: &Process) -> Option<Missing<'a>> {
     let (who, library) = (process.who(), process.code().find(|file| file.name().starts_with("libpocl.so"))?);
     let prefix = library.path().ancestors().map(Text::new).find(|dir| ["lib", "lib64"].contains(&&*dir.name()))?.dir();
     let data = &case.file(who, prefix.join("share/pocl"))?.path;
@@ -159,22 +142,11 @@ fn pocl_files<'a>(case: &Case, process: &Process) -> Option<Lead<'a>> {
         (_, false) => data.join("kernel-*.bc"),
         _ => return None,
     };
-    let lead =
-        Lead::new(Confidence::Observed, &lacks, format!("PoCL compiles code as it runs, and {lacks} is missing"));
-    let lead = lead.because(format!("{library} takes its headers and built-in functions from {data}"), "file system");
-    Some(lead.ask_admin("install PoCL's data files (libpocl2-common on Debian)").avoid(AVOID).settle(SETTLE))
+    Some(Missing::PoclFile { file: lacks, library: library.clone(), data: data.clone() })
 }
 
-/// PoCL links each kernel against the C compiler's libraries, which slim images leave out.
-fn pocl_libraries<'a>(case: &Case<'a>) -> Option<Lead<'a>> {
-    let symptom = case.symptom(kind::LINK_LIBRARY_NOT_FOUND)?;
-    let name = format!("lib{}", symptom.field(field::LIBRARY)?);
-    let lead =
-        Lead::new(Confidence::Likely, &name, format!("PoCL links code as it runs, and the linker finds no {name}"));
-    Some(lead.citing(symptom).advise(remedy("")).avoid(AVOID).settle(SETTLE))
-}
 
-pub fn check<'a>(case: &Case<'a>, leads: &mut Leads<'a>) {
+pub fn check<'a>(case: &Case<'a>, hypotheses: &mut Hypotheses<'_, 'a>) {
     let who = Who::Shell;
     // Other builds of PoCL bring a linker of their own.
     let of_the_system = |library: &Text| library.is_under("/usr") || !library.is_under("/");
@@ -185,5 +157,5 @@ pub fn check<'a>(case: &Case<'a>, leads: &mut Leads<'a>) {
         Some(_) => misnamed(case, who, "Triton", |_| true),
         None => missing(case, who, "gcc", "Triton").filter(|_| tools::is_absent(case, who, "clang")),
     });
-    linker.into_iter().chain(compiler.flatten()).for_each(|lead| leads.add(lead));
+    linker.into_iter().chain(compiler.flatten()).for_each(|fault| hypotheses.warn(Answer::Observed, &fault));
 }

@@ -1,11 +1,10 @@
 //! The programs that runtimes compile with, and how to give a process one that it lacks.
 
-use gpuwhy_model::facts::{FileAt, FileKind, Listing, ProgramsNamed, Who};
-use gpuwhy_model::{Change, Confidence, Content, Text, Usage};
+use gpuwhy_model::facts::{FileAt, FileKind, Listing, ProgramsNamed};
+use gpuwhy_model::{Change, Content, Usage};
 
-use super::{AVOID, SETTLE, remedy};
-use crate::case::Case;
-use crate::lead::Lead;
+use super::{Missing, remedy};
+use crate::engine::prelude::*;
 use crate::support::changes::directory;
 
 /// Each with the programs that can stand in for it.
@@ -46,38 +45,37 @@ pub fn is_absent(case: &Case, who: Who, name: &str) -> bool {
     }
 }
 
-/// The finding, if `tool` is nowhere on the PATH of `who`.
-pub fn missing<'a>(case: &Case, who: Who, tool: &'static str, user: &str) -> Option<Lead<'a>> {
-    is_absent(case, who, tool).then_some(())?;
+/// The fault, if `tool` is nowhere on the PATH of `who`.
+pub fn missing<'a>(case: &Case, who: Who, tool: &'static str, user: &'static str) -> Option<Missing<'a>> {
+    is_absent(case, who, tool).then_some(Missing::OnPath { who, tool, user })
+}
+
+pub fn not_on_path(case: &Case, who: Who, tool: &str, user: &str) -> Description {
     let path = case.variable(who, "PATH").map_or("is not set".into(), |path| format!("is {path}"));
     let headline = format!("{user} compiles code as it runs, and there is no {tool} on its PATH");
-    let mut lead = Lead::new(Confidence::Observed, tool, headline).because(format!("PATH {path}"), "environment");
+    let mut description = Description::new( tool, headline).because(format!("PATH {path}"), "environment");
     let is_program =
         |path: &Text| case.file(who, path).is_some_and(|file| file.kind == FileKind::Regular && file.may.execute);
     let directories = directories(case, who);
     let find = |name: &str| directories.iter().map(|directory| directory.join(name)).find(is_program);
     let others = TOOLS.iter().filter(|(name, _)| *name == tool).flat_map(|(_, others)| *others);
     if let Some(copy) = find(tool) {
-        lead = lead.because(format!("there is one at {copy}"), "file system");
-        lead = lead.cure(case, who, "put its directory on PATH", [Change::append("PATH", &copy.dir())]);
+        description = description.because(format!("there is one at {copy}"), "file system");
+        description = description.remedy(case.remedy_by(who, "put its directory on PATH", [Change::append("PATH", &copy.dir())]));
     } else if let Some(other) = others.into_iter().find_map(|name| find(name)) {
         let title = format!("let {other} stand in for it");
         let link = vec![Content::Link { name: tool.into(), target: other }];
-        lead = lead.cure(case, who, title, directory(case, who, "bin", link, "PATH", Usage::Last(String::new())));
+        description = description.remedy(case.remedy_by(who, title, directory(case, who, "bin", link, "PATH", Usage::Last(String::new()))));
     }
-    Some(lead.advise(remedy(tool)).avoid(AVOID).settle(SETTLE))
+    description.remedy(Remedy::new(remedy(tool)))
 }
 
-/// The finding, if `CC` or its like names a program that is not there, and `is_meant` accepts that name.
-pub fn misnamed<'a>(case: &Case, who: Who, user: &str, is_meant: impl Fn(&str) -> bool) -> Option<Lead<'a>> {
+/// The fault, if `CC` or its like names a program that is not there, and `is_meant` accepts that name.
+pub fn misnamed<'a>(case: &Case, who: Who, user: &'static str, is_meant: impl Fn(&str) -> bool) -> Option<Missing<'a>> {
     ["CC", "CXX", "NVCC", "TRITON_PTXAS_PATH"].into_iter().find_map(|variable| {
         let value = case.variable(who, variable)?.lossy();
         let name = value.split(' ').next().filter(|name| is_meant(name) && is_absent(case, who, name))?;
-        let headline = format!("{user} compiles code as it runs, and {variable} names {name}, which is not there");
-        let lead =
-            Lead::new(Confidence::Observed, name, headline).because(format!("{variable} is {value}"), "environment");
-        let lead = lead.cure(case, who, "let it use its default", [Change::unset(variable)]);
-        Some(lead.advise(format!("or load the module that provides {name}")).avoid(AVOID).settle(SETTLE))
+        Some(Missing::Misnamed { who, variable, name: name.into(), user })
     })
 }
 

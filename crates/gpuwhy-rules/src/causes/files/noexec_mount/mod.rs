@@ -1,36 +1,36 @@
-use gpuwhy_knowledge::{field, kind};
-use gpuwhy_model::facts::{CodeDirectory, FstabLine, RealPath, Who};
-use gpuwhy_model::{Action, Confidence, Errno, FailedCall, Level, Mount, Process, Statement, Symptom, Text};
+mod description;
+
+use crate::engine::prelude::*;
+use gpuwhy_model::facts::{CodeDirectory, FstabLine, RealPath};
+use gpuwhy_model::{Action, Errno, FailedCall, Level, Mount, Process};
 
 use super::caches::{Cache, JVM, TEMPORARY, Use};
 use super::hints::is_cache;
 use super::place::Place;
-use super::refuge::Refuge;
-use super::survey::{grouped, hazard, names};
-use crate::Cause;
-use crate::case::Case;
-use crate::causes::loader::clues::graded;
-use crate::lead::{Fit, Lead, Leads};
-use crate::support::tie::{Mishap, Strength, Tie, tie};
+use super::relocation::Target;
+use super::survey::{grouped, move_all, names};
 
 pub const CAUSE: Cause =
-    Cause::new("noexec-mount", include_str!("page.md"), rule).beats(&["library-missing"]).checked_by(check);
+    Cause::new(CauseId::NoexecMount, rule).beats(&[CauseId::LibraryMissing]).checked_by(check);
 
-const MOVE: &str = "use a directory that allows code";
-const AVOID: &str = "chmod +x changes nothing: the mount forbids it, not the file's mode";
+enum Noexec<'a> {
+    /// `mount` is `None` where only the error number shows it. `seen` is the call that was refused.
+    Refused { who: Who, path: &'a Text, mount: Option<&'a Mount>, seen: Option<Statement> },
+    Surveyed(&'a Mount, Vec<Place>),
+    /// `listed` is a pasted line of `mount` or `fstab`.
+    Reported { directory: Text, listed: Option<&'a Symptom> },
+}
 
-fn rule<'a>(case: &Case<'a>, leads: &mut Leads<'a>) {
+fn rule<'a>(case: &Case<'a>, hypotheses: &mut Hypotheses<'_, 'a>) {
     for process in case.processes() {
         for call in process.failed_calls.iter().rev().filter(|call| is_refusal(call)) {
-            from_call(case, process, call, leads);
+            from_call(case, process, call, hypotheses);
         }
     }
-    if leads.is_empty() && case.is_live() && case.level() < Level::Calls {
-        from_named_path(case, leads);
+    if case.is_live() && case.level() < Level::Calls {
+        from_named_path(case, hypotheses);
     }
-    if leads.is_empty() {
-        from_message(case, leads);
-    }
+    from_message(case, hypotheses);
 }
 
 fn is_refusal(call: &FailedCall) -> bool {
@@ -38,50 +38,38 @@ fn is_refusal(call: &FailedCall) -> bool {
         && [Errno::EPERM, Errno::EACCES].contains(&call.errno)
 }
 
-fn from_call<'a>(case: &Case<'a>, process: &Process, call: &FailedCall, leads: &mut Leads<'a>) {
+fn from_call<'a>(case: &Case<'a>, process: &'a Process, call: &'a FailedCall, hypotheses: &mut Hypotheses<'_, 'a>) {
     let Some(path) = &call.path else { return };
     let who = process.who();
     let mount = case.evidence.view(who).and_then(|view| view.mount_of(path));
-    let is_mapping = call.action == Action::MapCode;
+let is_mapping = call.action == Action::MapCode;
+let kinds = [kind::MAP_SEGMENT_FAILED, kind::KERNEL_LOAD_FAILED, kind::NOEXEC_SUSPECTED, kind::PERMISSION_DENIED, kind::LOAD_FAILED, kind::OPENCL_CALL_FAILED];
+let mut hypothesis = Hypothesis::at_step(process, call.step).named_by([path.name()]).leading_to(&kinds);
     match mount {
         Some(mount) if mount.has("noexec") => {}
-        Some(mount) if is_mapping => return leads.rule_out(format!("{path} is on {}, which allows code", mount.point)),
+        Some(mount) if is_mapping => return hypotheses.refute(hypothesis, format!("{path} is on {}, which allows code", mount.point)),
         // Of all that refuses code, only noexec answers mmap with EPERM.
         None if is_mapping && call.errno == Errno::EPERM => {}
         None if listed_mount(case, &path.lossy()).is_some() => {}
         _ => return,
     }
 
-    let words = [path.name().into_owned()];
-    let kinds = [
-        kind::MAP_SEGMENT_FAILED,
-        kind::KERNEL_LOAD_FAILED,
-        kind::NOEXEC_SUSPECTED,
-        kind::PERMISSION_DENIED,
-        kind::LOAD_FAILED,
-        kind::OPENCL_CALL_FAILED,
-    ];
-    let mut tie = tie(case, Mishap { process, step: Some(call.step), words: &words, kinds: &kinds });
     let second_guess =
         process.misses.iter().find(|miss| miss.step >= call.step && miss.path.dir().name() == path.dir().name());
     if let Some(miss) = second_guess.filter(|_| is_mapping) {
         let says = format!("the missing {} is only the program's second guess at the name", miss.path);
-        leads.harmless.push(Statement::new(says, "trace"));
-        if tie.said.is_none() {
-            let words = [miss.path.name().into_owned()];
-            tie =
-                crate::support::tie::tie(case, Mishap { process, step: Some(miss.step), words: &words, kinds: &kinds });
-        }
-    }
-    let found_elsewhere = process.libraries.iter().any(|later| later.step >= call.step && same_role(&later.file, path))
+        hypotheses.note_harmless(Statement::new(says, "trace"));
+hypothesis = hypothesis.named_by([miss.path.name()]);
+}
+let found_elsewhere = process.libraries.iter().any(|later| later.step >= call.step && same_role(&later.file, path))
         || (process.program != *path && process.program.name() == path.name() && process.steps > call.step);
     if found_elsewhere {
-        tie = tie.at_most(Strength::None);
-    } else if call.action == Action::TestExecute && tie.said.is_none() {
-        // Shells and `ls` test files that they have no wish to run.
-        let last_act = process.steps.saturating_sub(call.step) <= 3;
-        tie = tie.at_most(if last_act { Strength::Close } else { Strength::Loose });
-    }
+    hypothesis = Hypothesis::state(Answer::Observed);
+} else if call.action == Action::TestExecute && process.steps > call.step + 3 {
+    // Shells and `ls` test files that they have no wish to run.
+    hypothesis = hypothesis.need(Need::Probed);
+}
+let answer = if mount.is_some() { Answer::Observed } else { Answer::Confirms };
 
     let verb = match call.action {
         Action::MapCode => format!("could not map {path} as code"),
@@ -89,7 +77,7 @@ fn from_call<'a>(case: &Case<'a>, process: &Process, call: &FailedCall, leads: &
         _ => format!("found that it may not execute {path}"),
     };
     let seen = Statement::new(format!("{} {verb} ({}: {})", process.name(), call.call, call.errno), "trace");
-    leads.add(finding(case, who, path, mount, Some(seen), &tie));
+    hypotheses.propose(hypothesis.answer(answer), &Noexec::Refused { who, path, mount, seen: Some(seen) });
 }
 
 /// Whether `later` is the same thing as `refused`, built or unpacked in another place.
@@ -101,102 +89,44 @@ fn same_role(later: &Text, refused: &Text) -> bool {
 }
 
 /// Below the level `calls`, the message must give the path.
-fn from_named_path<'a>(case: &Case<'a>, leads: &mut Leads<'a>) {
+fn from_named_path<'a>(case: &Case<'a>, hypotheses: &mut Hypotheses<'_, 'a>) {
     let Some(process) = case.processes().iter().find(|process| process.failed()).or(case.processes().last()) else {
         return;
     };
     let who = process.who();
     for kind in [kind::MAP_SEGMENT_FAILED, kind::PERMISSION_DENIED] {
-        for named in
-            case.symptoms(kind).filter_map(|symptom| symptom.field(field::PATH)).filter(|p| p.contains('/')).take(4)
-        {
-            let Some(path) = case.ask(RealPath { who, path: named.into() }) else { continue };
-            let Some(mount) = case.evidence.view(who).and_then(|view| view.mount_of(path)) else { continue };
-            let is_mapping = kind.id == kind::MAP_SEGMENT_FAILED.id;
-            if mount.has("noexec") {
-                let tie = tie(case, Mishap { process, step: None, words: &[named.to_owned()], kinds: &[kind] });
-                let tie = tie.at_most(if is_mapping { Strength::Close } else { Strength::Loose });
-                leads.add(finding(case, who, path, Some(mount), None, &tie));
-            } else if is_mapping {
-                leads.rule_out(format!("{path} is on {}, which allows code", mount.point));
-            }
+        for symptom in case.symptoms(kind).take(4) {
+let named = symptom.field(field::PATH).filter(|path| path.contains('/'));
+let Some(path) = named.and_then(|named| case.ask(RealPath { who, path: named.into() })) else { continue };
+let Some(mount) = case.evidence.view(who).and_then(|view| view.mount_of(path)) else { continue };
+let (is_mapping, hypothesis) = (kind == kind::MAP_SEGMENT_FAILED, Hypothesis::from(Match::new(symptom, Usual)));
+if mount.has("noexec") {
+    let answer = if is_mapping { Answer::Confirms } else { Answer::Suggests };
+    hypotheses.propose(hypothesis.answer(answer), &Noexec::Refused { who, path, mount: Some(mount), seen: None });
+} else if is_mapping {
+    hypotheses.refute(hypothesis, format!("{path} is on {}, which allows code", mount.point));
+}
         }
     }
 }
 
-fn finding<'a>(
-    case: &Case<'a>,
-    who: Who,
-    path: &Text,
-    mount: Option<&Mount>,
-    seen: Option<Statement>,
-    tie: &Tie,
-) -> Lead<'a> {
-    let point = mount.map_or_else(|| path.dir(), |mount| mount.point.clone());
-    let place = Place::holding(case, who, path).filter(|place| place.holds_generated(path));
-    let need = match &place {
-        Some(place) => format!("{} puts the code that it builds or unpacks there", place.user()),
-        None => format!("{} is there", path.name()),
-    };
-    let confidence = if mount.is_some() { Confidence::Observed } else { Confidence::Likely };
-    let lead = Lead::new(confidence, &point, format!("{point} does not allow code to run, and {need}")).stating(seen);
-    let lead = match mount {
-        Some(mount) => lead.stating([mounted(case, who, mount)]),
-        None => lead
-            .because("the kernel gives that error for a file on a noexec mount", "mmap(2), execve(2)")
-            .citing(listed_mount(case, &path.lossy())),
-    };
-    let lead = match place {
-        Some(place) => place.moved(case, lead, MOVE, Refuge::Any),
-        None if !case.is_live() && (path.is_under("/tmp") || path.is_under("/var/tmp") || is_cache(&path.lossy())) => {
-            lead.fix(MOVE, guessed_move(case, path))
-        }
-        None if path.is_under("/dev") && !path.is_under("/dev/shm") => lead,
-        None => {
-            let safe = case.ask(CodeDirectory { who }).and_then(Option::as_ref);
-            let example = safe.map(|directory| format!(", such as {}", directory.join("bin"))).unwrap_or_default();
-            lead.advise(format!("move {} to a file system that allows code{example}", path.dir()))
-        }
-    };
-    tie.apply(remounting(lead, &point).settle(format!("findmnt -o TARGET,OPTIONS -T {}", path.dir().quoted())))
-}
 
-fn mounted(case: &Case, who: Who, mount: &Mount) -> Statement {
-    let line = case.ask(FstabLine { who, point: mount.point.clone(), option: "noexec".into() }).copied().flatten();
-    let (origin, source) = match line {
-        Some(line) => (format!(" (/etc/fstab, line {line})"), "/etc/fstab"),
-        None => (String::new(), "/proc/PID/mountinfo"),
-    };
-    Statement::new(format!("{} ({}) is mounted with noexec{origin}", mount.point, mount.filesystem), source)
-}
 
-fn remounting<'a>(lead: Lead<'a>, point: &Text) -> Lead<'a> {
-    let remount = format!("mount -o remount,exec {}", point.quoted());
-    lead.admin(format!("allow code on {point}, if the site's policy permits"), remount).avoid(AVOID)
-}
 
-fn check<'a>(case: &Case<'a>, leads: &mut Leads<'a>) {
+fn check<'a>(case: &Case<'a>, hypotheses: &mut Hypotheses<'_, 'a>) {
     let refusing =
         |place: &Place| place.mount(case).filter(|mount| mount.has("noexec") && place.cache.usage == Use::Code);
     for (mount, places) in grouped(case, refusing) {
-        let headline = format!("{} does not allow code to run, and holds {}", mount.point, names(&places));
-        let lead = Lead::new(Confidence::Observed, &mount.point, headline).stating([mounted(case, Who::Shell, mount)]);
-        leads.add(remounting(hazard(case, lead, &places, MOVE, Refuge::Any), &mount.point));
+        hypotheses.warn(Answer::Observed, &Noexec::Surveyed(mount, places));
     }
 }
 
-/// The shell line that moves what `path` seems to be in, where nothing is known of the process.
-fn guessed_move(case: &Case, path: &Text) -> String {
-    let is_java = case.evidence.output.symptoms.iter().any(|symptom| symptom.line.text.contains("java.lang."));
-    let cache = Cache::holding(&path.lossy()).unwrap_or(if is_java { JVM } else { TEMPORARY });
-    cache.move_to("\"$HOME\"/.cache/gpuwhy")
-}
 
-fn from_message<'a>(case: &Case<'a>, leads: &mut Leads<'a>) {
-    let fits = [
-        (kind::MAP_SEGMENT_FAILED, Fit::Usual),
-        (kind::KERNEL_LOAD_FAILED, Fit::Usual),
-        (kind::NOEXEC_SUSPECTED, Fit::Usual),
+fn from_message<'a>(case: &Case<'a>, hypotheses: &mut Hypotheses<'_, 'a>) {
+    let table = [
+        (kind::MAP_SEGMENT_FAILED, Usual),
+        (kind::KERNEL_LOAD_FAILED, Usual),
+        (kind::NOEXEC_SUSPECTED, Usual),
     ];
     let in_temporary = |path: &str| ["/tmp/", "/var/tmp/", "/dev/shm/"].iter().any(|dir| path.starts_with(dir));
     let listed = |path: &str| listed_mount(case, path);
@@ -204,39 +134,32 @@ fn from_message<'a>(case: &Case<'a>, leads: &mut Leads<'a>) {
         .symptoms(kind::PERMISSION_DENIED)
         .find(|s| s.field(field::PATH).is_some_and(|p| listed(p).is_some() || in_temporary(p)));
     let denied = denied.filter(|_| !case.is_live() || case.level() < Level::Calls);
-    let denied = denied.map(|symptom| crate::lead::Clue { symptom, fit: Fit::Sometimes });
+    let denied = denied.map(|symptom| Match::new(symptom, Sometimes));
     // Mostly the file just lacks its x bit.
-    let executed = case.clue(&[(kind::EXECUTION_REFUSED, Fit::Sometimes)]);
-    let unpacked = graded(case, kind::LIBRARY_NOT_LOADED, |line| {
-        (in_temporary(line.field(field::LIBRARY)?) && !case.has(kind::LIBRARY_NOT_FOUND)).then_some(Fit::Usual)
+    let executed = case.best_match(&[(kind::EXECUTION_REFUSED, Sometimes)]);
+    let unpacked = case.graded(kind::LIBRARY_NOT_LOADED, |line| {
+        (in_temporary(line.field(field::LIBRARY)?) && !case.has(kind::LIBRARY_NOT_FOUND)).then_some(Usual)
     });
     let hint = executed.or(unpacked.first().copied()).filter(|_| !case.is_live());
-    let Some(mut clue) = case.clue(&fits).or(hint).or(denied) else { return };
+    let Some(mut found) = case.best_match(&table).or(hint).or(denied) else { return };
 
-    let path = clue.symptom.field(field::PATH).filter(|path| path.starts_with('/'));
-    let mount = path.or((!kind::EXECUTION_REFUSED.matches(clue.symptom)).then_some("/tmp")).and_then(listed);
+    let path = found.symptom.field(field::PATH).filter(|path| path.starts_with('/'));
+    let mount = path.or((!kind::EXECUTION_REFUSED.matches(found.symptom)).then_some("/tmp")).and_then(listed);
     let just_written =
         |path: &str| in_temporary(path) || ["/.cache/", "/.triton/"].iter().any(|dir| path.contains(dir));
-    let is_mapping = kind::MAP_SEGMENT_FAILED.matches(clue.symptom);
-    clue = match clue.symptom.field(field::REASON) {
+    let is_mapping = kind::MAP_SEGMENT_FAILED.matches(found.symptom);
+    found = match found.symptom.field(field::REASON) {
         Some("Cannot allocate memory") => return,
-        Some("Permission denied") => clue.with(Fit::Rare),
-        _ if case.is_live() => clue,
-        Some("Operation not permitted") => clue.with(Fit::Settles),
-        _ if clue.symptom.field(field::CHECKED).is_some() && !clue.symptom.soft => clue.with(Fit::Settles),
-        _ if mount.is_some() || (is_mapping && path.is_some_and(just_written)) => clue.with(Fit::Settles),
-        _ => clue,
+        Some("Permission denied") => found.with(Rare),
+        _ if case.is_live() => found,
+        Some("Operation not permitted") => found.with(NearlyAlways),
+        _ if found.symptom.field(field::CHECKED).is_some()  => found.with(NearlyAlways),
+        _ if mount.is_some() || (is_mapping && path.is_some_and(just_written)) => found.with(NearlyAlways),
+        _ => found,
     };
-    let unnamed = if kind::EXECUTION_REFUSED.matches(clue.symptom) { "." } else { "/tmp" };
+    let unnamed = if kind::EXECUTION_REFUSED.matches(found.symptom) { "." } else { "/tmp" };
     let directory = path.map_or_else(|| unnamed.into(), |path| Text::from(path).dir());
-    let place = mount.and_then(|mount| mount.field(field::POINT)).map_or_else(|| directory.to_string(), str::to_owned);
-    let lead = Lead::from_clue(clue, &place, format!("{place} seems to be on a mount that does not allow code to run"))
-        .citing(mount)
-        .fix(MOVE, guessed_move(case, &directory.join("x")))
-        .ask_admin("remove noexec from that mount, if the site's policy permits")
-        .avoid(AVOID)
-        .settle(format!("findmnt -o TARGET,OPTIONS -T {}", directory.quoted()));
-    leads.add(lead);
+    hypotheses.propose(found, &Noexec::Reported { directory, listed: mount });
 }
 
 /// The pasted line of `mount` or `fstab` that shows `path` to be on a noexec mount.

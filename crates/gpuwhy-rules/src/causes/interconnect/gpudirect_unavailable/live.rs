@@ -1,47 +1,42 @@
 //! Whether RDMA devices have a way to an NVIDIA GPU's memory. AMD's driver has its own built in.
 
-use gpuwhy_knowledge::kind;
-use gpuwhy_model::facts::{Rdma, Who};
-use gpuwhy_model::{Change, Confidence};
+use crate::engine::prelude::*;
+use gpuwhy_model::facts::{Rdma};
+use gpuwhy_model::{Change};
 
-use super::with_modules;
-use crate::case::Case;
+use super::{NoGpuDirect, OFF, VERSION_FILE};
 use crate::causes::interconnect::ports;
-use crate::causes::interconnect::signs::{Signs, VERBS};
-use crate::lead::{Fit, Lead};
 use crate::support::frameworks::mapped_named;
-use crate::support::state::State;
 
-pub const SIGNS: Signs = Signs {
-    kinds: &[
-        (kind::GPUDIRECT_REFUSED, Fit::Settles),
-        (kind::PEER_MEMORY_MODULE_FAILED, Fit::Usual),
-        (kind::RDMA_REGISTRATION_REFUSED, Fit::Usual),
-        (kind::GPUDIRECT_OFF, Fit::Usual),
-        (kind::GPU_BUFFER, Fit::Sometimes),
-    ],
-    libraries: VERBS,
-    words: &[&["regist*", "gpudirect", "gdr", "mr"]],
-};
+/// The messages that the state of the machine can explain.
+pub const MESSAGES: &[(Kind, Likelihood)] = &[
+        (kind::GPUDIRECT_REFUSED, NearlyAlways),
+        (kind::PEER_MEMORY_MODULE_FAILED, Usual),
+        (kind::RDMA_REGISTRATION_REFUSED, Usual),
+        (kind::GPUDIRECT_OFF, Usual),
+        (kind::GPU_BUFFER, Sometimes),
+    ];
+pub const TOPICS: &[Topic] = &[Topic::new(&["regist*", "gpudirect", "gdr", "mr"])];
 
-const VERSION_FILE: &str = "/proc/driver/nvidia/version";
-const OFF: [(&str, &str); 2] = [("NCCL_NET_GDR_LEVEL", "LOC"), ("UCX_IB_GPU_DIRECT_RDMA", "no")];
 
-pub fn state<'a>(case: &Case<'a>, who: Who) -> State<'a> {
+
+pub fn look<'a>(case: &Case<'a>, who: Who) -> Machine<NoGpuDirect> {
     let (Some(rdma), Some(driver)) = (case.ask(Rdma { who }), case.text(who, VERSION_FILE)) else {
-        return State::Unknown;
+        return Machine::Silent;
     };
     if let Some(module) = &rdma.peer_memory {
         let is_refused = case.has(kind::GPUDIRECT_REFUSED);
-        return if is_refused { State::Unknown } else { State::Sound(format!("{module} is loaded")) };
+        return if is_refused { Machine::Silent } else { Machine::Refutes(format!("{module} is loaded")) };
     }
     let kernel = case.evidence.machine.as_ref().map_or("", |machine| &machine.kernel);
     let release = Vec::from_iter(kernel.split(['.', '-']).take(2).map_while(|number| number.parse::<u32>().ok()));
-    let no_dma_buf = match () {
-        _ if !driver.contains("Open Kernel Module") => "the driver is not NVIDIA's open kernel module".to_owned(),
-        _ if release < vec![5, 12] => format!("Linux {kernel} is older than 5.12"),
-        _ => return State::Unknown,
-    };
+    let no_dma_buf = if !driver.contains("Open Kernel Module") {
+    "the driver is not NVIDIA's open kernel module".to_owned()
+} else if release < vec![5, 12] {
+    format!("Linux {kernel} is older than 5.12")
+} else {
+    return Machine::Silent;
+};
     let is_wanted = match case.evidence.survey {
         Some(_) => {
             let is_fast = |it: &ports::Port| it.port.is_active() && it.device.provider.as_deref() == Some("mlx5");
@@ -51,14 +46,9 @@ pub fn state<'a>(case: &Case<'a>, who: Who) -> State<'a> {
         None => is_of_gpu_memory(case, who),
     };
     if !is_wanted {
-        return State::Unknown;
+        return Machine::Silent;
     }
-    let headline = "RDMA devices cannot reach GPU memory: nvidia_peermem is not loaded, and dma-buf is not available";
-    let lead = Lead::new(Confidence::Likely, "GPUDirect RDMA", headline)
-        .because("neither nvidia_peermem nor nv_peer_mem is loaded", "/sys/module")
-        .because(format!("dma-buf cannot stand in, because {no_dma_buf}"), VERSION_FILE)
-        .cure(case, who, "go through host memory, which is slower", OFF.map(|(name, off)| Change::set(name, off)));
-    State::wrong(with_modules(if case.evidence.survey.is_none() { lead.critical() } else { lead }))
+    Machine::Confirms(NoGpuDirect { no_dma_buf: Some(no_dma_buf) })
 }
 
 /// Registering host memory fails too, over the limit on locked memory.

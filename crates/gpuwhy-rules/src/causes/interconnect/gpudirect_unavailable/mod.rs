@@ -1,56 +1,62 @@
 mod live;
 
-use gpuwhy_knowledge::{field, kind};
-use gpuwhy_model::facts::Who;
+use gpuwhy_model::Change;
+use crate::engine::prelude::*;
 
-use super::weight::{best, graded, warning};
-use crate::Cause;
-use crate::case::Case;
-use crate::lead::{Fit, Lead, Leads};
 
-pub const CAUSE: Cause = Cause::new("gpudirect-unavailable", include_str!("page.md"), rule)
-    .checked_by(|case, leads| live::state(case, Who::Shell).warn(leads));
+pub const CAUSE: Cause = Cause::new(CauseId::GpudirectUnavailable, rule).about(live::TOPICS)
+    .checked_by(|case, hypotheses| hypotheses.survey(live::look(case, Who::Shell)));
 
-fn rule<'a>(case: &Case<'a>, leads: &mut Leads<'a>) {
-    if !live::SIGNS.decide(case, leads, || live::state(case, case.who())) {
-        from_message(case, leads);
-    }
+const VERSION_FILE: &str = "/proc/driver/nvidia/version";
+const OFF: [(&str, &str); 2] = [("NCCL_NET_GDR_LEVEL", "LOC"), ("UCX_IB_GPU_DIRECT_RDMA", "no")];
+
+pub struct NoGpuDirect {
+    /// Where the machine was seen to have no peer-memory module: why dma-buf is no way either.
+    no_dma_buf: Option<String>,
 }
 
-fn from_message<'a>(case: &Case<'a>, leads: &mut Leads<'a>) {
+fn rule<'a>(case: &Case<'a>, hypotheses: &mut Hypotheses<'_, 'a>) {
+    hypotheses.explain(live::MESSAGES, super::ports::user(case, live::MESSAGES), || live::look(case, case.who()));
+from_message(case, hypotheses);
+}
+
+fn from_message<'a>(case: &Case<'a>, hypotheses: &mut Hypotheses<'_, 'a>) {
     let on_gpu = case.symptom(kind::GPU_BUFFER);
-    let Some(clue) = best([
-        case.clue(&[(kind::GPUDIRECT_REFUSED, Fit::Settles), (kind::PEER_MEMORY_MODULE_FAILED, Fit::Usual)]),
-        graded(case, kind::RDMA_REGISTRATION_REFUSED, |line| match line.field(field::REASON) {
-            _ if on_gpu.is_some() => Some(Fit::Settles),
+    let Some(found) = case.best_of([
+        case.best_match(&[(kind::GPUDIRECT_REFUSED, NearlyAlways), (kind::PEER_MEMORY_MODULE_FAILED, Usual)]),
+        case.best_graded(kind::RDMA_REGISTRATION_REFUSED, |line| match line.field(field::REASON) {
+            _ if on_gpu.is_some() => Some(NearlyAlways),
             // This is how the kernel answers when it cannot pin an address as host memory.
-            Some("Bad address") => Some(Fit::Usual),
-            _ => Some(Fit::Sometimes),
+            Some("Bad address") => Some(Usual),
+            _ => Some(Sometimes),
         }),
-        graded(case, kind::GPU_BUFFER, |line| line.line.text.contains("failed to register").then_some(Fit::Usual)),
-        warning(case, &[(kind::GPUDIRECT_OFF, Fit::Usual)]).filter(|clue| clue.fit > Fit::Rare),
-        case.clue(&[(kind::RDMA_PROTECTION_ERROR, Fit::Sometimes)]),
+        case.best_graded(kind::GPU_BUFFER, |line| line.line.text.contains("failed to register").then_some(Usual)),
+        case.best_match(&[(kind::GPUDIRECT_OFF, Usual)]).map(Match::in_passing),
+        case.best_match(&[(kind::RDMA_PROTECTION_ERROR, Sometimes)]),
     ]) else {
         return;
     };
     // With the module loaded, the limit on locked memory, the GPU's BAR or its model are as likely.
     let loaded = case.symptom(kind::PEER_MEMORY_LOADED);
-    let out_of_memory = case.evidence.output.symptoms.iter().any(|line| line.line.text.contains("Cannot allocate mem"));
-    let clue = if loaded.is_some() || out_of_memory { clue.at_most(Fit::Usual) } else { clue };
-    let verb = if clue.fit == Fit::Settles { "cannot" } else { "may be unable to" };
-    let headline = format!("the RDMA device {verb} reach GPU memory, for want of a peer-memory module or dma-buf");
-    let lead = Lead::from_clue(clue, "GPUDirect RDMA", headline)
-        .citing(on_gpu.filter(|line| line.line != clue.symptom.line))
-        .citing(loaded)
-        .fix("go through host memory, which is slower", "export NCCL_NET_GDR_LEVEL=LOC UCX_IB_GPU_DIRECT_RDMA=no");
-    leads.add(with_modules(lead));
+    let out_of_memory = case.all_symptoms().any(|line| line.line.text.contains("Cannot allocate mem"));
+    let found = if loaded.is_some() || out_of_memory { found.at_most(Usual) } else { found };
+    hypotheses.propose(Hypothesis::from(found).degrading(), &NoGpuDirect { no_dma_buf: None });
 }
 
-fn with_modules(lead: Lead) -> Lead {
-    lead.admin(
-        "on NVIDIA, load the module; it must have been built after OFED was installed",
-        "modprobe nvidia-peermem",
-    )
-    .ask_admin("or use dma-buf, which needs Linux 5.12 or later and, on NVIDIA, the open kernel modules")
-    .settle("lsmod | grep -E 'peermem|peer_mem'; uname -r")
+impl Fault for NoGpuDirect {
+fn describe(&self, case: &Case, certainty: Certainty) -> Description {
+let verb = certainty.pick("cannot", "may be unable to");
+let description = Description::new("GPUDirect RDMA", format!("RDMA devices {verb} reach GPU memory: it takes a peer-memory module or dma-buf"));
+let description = match &self.no_dma_buf {
+    Some(why) => description
+        .because("neither nvidia_peermem nor nv_peer_mem is loaded", "/sys/module")
+        .because(format!("dma-buf cannot stand in, because {why}"), VERSION_FILE),
+    None => description.citing(case.symptom(kind::GPU_BUFFER)).citing(case.symptom(kind::PEER_MEMORY_LOADED)),
+};
+description
+.critical_if(case.evidence.survey.is_none())
+.remedy(case.remedy_by(case.who(), "go through host memory, which is slower", OFF.map(|(name, off)| Change::set(name, off)))).remedy(Remedy::new("on NVIDIA, load the module; it must have been built after OFED was installed").command("modprobe nvidia-peermem").needs_root())
+    .remedy(Remedy::new("or use dma-buf, which needs Linux 5.12 or later and, on NVIDIA, the open kernel modules").needs_root())
+    .verify_command("lsmod | grep -E 'peermem|peer_mem'; uname -r")
+}
 }

@@ -1,69 +1,79 @@
 mod live;
 
-use gpuwhy_knowledge::{field, kind};
-use gpuwhy_model::facts::Who;
+use crate::engine::prelude::*;
 
-use super::weight::{best, graded, is_only_complaint};
-use crate::Cause;
-use crate::case::Case;
-use crate::lead::{Fit, Lead, Leads, cite};
 
-pub const CAUSE: Cause = Cause::new("mpi-mismatch", include_str!("page.md"), rule)
-    .checked_by(|case, leads| live::hazard(case, Who::Shell).warn(leads));
+pub const CAUSE: Cause = Cause::new(CauseId::MpiMismatch, rule)
+    .checked_by(|case, hypotheses| hypotheses.survey(live::on_path(case, Who::Shell)));
 
-fn rule<'a>(case: &Case<'a>, leads: &mut Leads<'a>) {
-    if !live::rule(case, leads) {
-        from_message(case, leads);
-    }
+pub enum Mismatch<'a> {
+Seen(live::Pairing<'a>),
+Reported(&'a Symptom),
 }
 
-fn from_message<'a>(case: &Case<'a>, leads: &mut Leads<'a>) {
+fn rule<'a>(case: &Case<'a>, hypotheses: &mut Hypotheses<'_, 'a>) {
+live::rule(case, hypotheses);
+from_message(case, hypotheses);
+}
+
+fn from_message<'a>(case: &Case<'a>, hypotheses: &mut Hypotheses<'_, 'a>) {
     let sized = case.symptoms(kind::MPI_INVALID_RANK).find(|line| line.field(field::SIZE).is_some());
     let out_of_range = sized.filter(|line| line.number(field::SIZE) != Some(1) || line.number(field::RANK).is_none());
-    leads.own_bug.extend(out_of_range.map(cite));
+    if let Some(symptom) = out_of_range {
+    let says = Statement::new("the job had more than one rank, so the program asked for one that it does not have", symptom.line.place());
+    return hypotheses.blame_program(Match::new(symptom, Rare), says);
+}
 
     // A world of one is also what a program gets that was started without a launcher.
     let several = case.symptom(kind::RANKS_REQUESTED);
-    let Some(clue) = best([
-        graded(case, kind::LAUNCHER_UNSUPPORTED, |line| Some(if line.soft { Fit::Usual } else { Fit::Settles })),
-        graded(case, kind::ALONE_IN_WORLD, |line| match (line.count, several) {
+    let Some(found) = case.best_of([
+        case.best_graded(kind::LAUNCHER_UNSUPPORTED, |_| Some(NearlyAlways)),
+        case.best_graded(kind::ALONE_IN_WORLD, |line| match (line.count, several) {
             (1, None) => None,
-            (1, Some(_)) => Some(Fit::Sometimes),
-            (_, None) if !is_only_complaint(case, line) => Some(Fit::Usual),
-            _ => Some(Fit::Settles),
+            (1, Some(_)) => Some(Sometimes),
+            
+            _ => Some(NearlyAlways),
         }),
-        graded(case, kind::MPI_INVALID_RANK, |line| match (line.number(field::SIZE), several) {
-            _ if out_of_range.is_some() => None,
-            (Some(1), Some(_)) => Some(Fit::Settles),
-            (Some(1), None) => Some(Fit::Usual),
-            _ => Some(Fit::Sometimes),
+        case.best_graded(kind::MPI_INVALID_RANK, |line| match (line.number(field::SIZE), several) {
+            
+            (Some(1), Some(_)) => Some(NearlyAlways),
+            (Some(1), None) => Some(Usual),
+            _ => Some(Sometimes),
         }),
-        case.clue(&[
-            (kind::PMI_FAILED, Fit::Usual),
-            (kind::FOREIGN_MPI_HANDLE, Fit::Usual),
-            (kind::MPI_SYMBOL_FOREIGN, Fit::Usual),
-            (kind::MPI_START_FAILED, Fit::Rare),
+        case.best_match(&[
+            (kind::PMI_FAILED, Usual),
+            (kind::FOREIGN_MPI_HANDLE, Usual),
+            (kind::MPI_SYMBOL_FOREIGN, Usual),
+            (kind::MPI_START_FAILED, Rare),
         ]),
     ]) else {
         return;
     };
-    let line = clue.symptom;
-    let verb = if clue.fit == Fit::Settles { "do not" } else { "may not" };
-    let lead = if kind::FOREIGN_MPI_HANDLE.matches(line) || kind::MPI_SYMBOL_FOREIGN.matches(line) {
-        Lead::from_clue(clue, "MPI", format!("the program's parts {verb} all come from the same MPI"))
-            .advise("build the program and its libraries with one mpicc, and load that MPI to run it")
+    hypotheses.propose(Hypothesis::from(found).degrading(), &Mismatch::Reported(found.symptom));
+}
+
+impl Fault for Mismatch<'_> {
+    fn describe(&self, case: &Case, certainty: Certainty) -> Description {
+        match self {
+            Mismatch::Seen(pairing) => pairing.describe(case),
+            Mismatch::Reported(line) => as_reported(case, line, certainty.pick("do not", "may not")),
+        }
+    }
+}
+
+fn as_reported(case: &Case, line: &Symptom, verb: &str) -> Description {
+    let description = if kind::FOREIGN_MPI_HANDLE.matches(line) || kind::MPI_SYMBOL_FOREIGN.matches(line) {
+        Description::new( "MPI", format!("the program's parts {verb} all come from the same MPI"))
+            .remedy(Remedy::new("build the program and its libraries with one mpicc, and load that MPI to run it"))
     } else {
-        Lead::from_clue(clue, "MPI", format!("the launcher and the program's MPI library {verb} belong together"))
-            .citing(several)
-            .advise("start it with the mpiexec that lies beside the mpicc that built it")
-            .fix(
-                "with srun, choose the --mpi= that the library speaks: pmix for Open MPI, mostly pmi2 else",
-                "srun --mpi=list",
-            )
+        Description::new( "MPI", format!("the launcher and the program's MPI library {verb} belong together"))
+            .citing(case.symptom(kind::RANKS_REQUESTED))
+            .remedy(Remedy::new("start it with the mpiexec that lies beside the mpicc that built it"))
+            .remedy(Remedy::new("with srun, choose the --mpi= that the library speaks: pmix for Open MPI, mostly pmi2 else").command("srun --mpi=list"))
     };
-    let lead = match line.line.text.contains("I_MPI_PMI_LIBRARY") {
-        true => lead.advise("for Intel MPI under srun, also point I_MPI_PMI_LIBRARY at Slurm's libpmi2.so"),
-        false => lead,
+    let description = match line.line.text.contains("I_MPI_PMI_LIBRARY") {
+        true => description.remedy(Remedy::new("for Intel MPI under srun, also point I_MPI_PMI_LIBRARY at Slurm's libpmi2.so")),
+        false => description,
     };
-    leads.add(lead.settle("type -a mpiexec mpicc; mpiexec --version"));
+    description.verify_command("type -a mpiexec mpicc; mpiexec --version")
 }

@@ -1,64 +1,69 @@
 mod live;
 
-use gpuwhy_knowledge::{field, kind};
-use gpuwhy_model::facts::Who;
-use gpuwhy_model::{Role, Symptom};
+use gpuwhy_model::facts::{RdmaDevice, VerbsProvider};
+use crate::engine::prelude::*;
+use gpuwhy_model::{Role};
 
-use super::weight::{best, warning};
-use crate::Cause;
-use crate::case::Case;
-use crate::lead::{Fit, Lead, Leads};
 
-pub const CAUSE: Cause = Cause::new("rdma-provider-missing", include_str!("page.md"), rule)
-    .checked_by(|case, leads| live::state(case, Who::Shell).warn(leads))
-    .beats(&["library-missing"]);
+pub const CAUSE: Cause = Cause::new(CauseId::RdmaProviderMissing, rule).about(live::TOPICS).leads_to(&CONSEQUENCES)
+    .checked_by(|case, hypotheses| hypotheses.survey(live::look(case, Who::Shell)))
+    .beats(&[CauseId::LibraryMissing]);
 
-const AVOID: &str = "linking one -rdmavNN.so name to another: a provider fits only its own release of libibverbs";
+const CONSEQUENCES: [Kind; 4] = [kind::NO_RDMA_DEVICE, kind::RDMA_PASSED_OVER, kind::UCX_DEVICE_ABSENT, kind::NO_FABRIC_PROVIDER];
 
-fn rule<'a>(case: &Case<'a>, leads: &mut Leads<'a>) {
-    if !live::SIGNS.decide(case, leads, || live::state(case, case.who())) {
-        from_message(case, leads);
-    }
+pub enum Missing<'a> {
+    Provider { who: Who, device: &'a RdmaDevice, provider: &'a VerbsProvider, is_critical: bool },
+    /// libibverbs itself.
+    Library(&'a RdmaDevice),
+    Reported,
 }
 
-fn from_message<'a>(case: &Case<'a>, leads: &mut Leads<'a>) {
-    let warnings = [(kind::VERBS_PROVIDER_ABSENT, Fit::Settles), (kind::VERBS_PROVIDER_NOT_LOADED, Fit::Usual)];
-    let consequences =
-        [kind::NO_RDMA_DEVICE, kind::RDMA_PASSED_OVER, kind::UCX_DEVICE_ABSENT, kind::NO_FABRIC_PROVIDER];
-    let consequence = consequences.into_iter().find_map(|kind| case.symptom(kind));
-    // A library that merely went on to another network leaves the failure unexplained.
-    let mattered = consequences.into_iter().any(|kind| case.symptoms(kind).any(|line| line.role != Role::Fact));
-    let warned = if mattered { case.clue(&warnings) } else { warning(case, &warnings) };
+fn rule<'a>(case: &Case<'a>, hypotheses: &mut Hypotheses<'_, 'a>) {
+    hypotheses.explain(live::MESSAGES, super::ports::user(case, live::MESSAGES), || live::look(case, case.who()));
+from_message(case, hypotheses);
+}
+
+fn from_message<'a>(case: &Case<'a>, hypotheses: &mut Hypotheses<'_, 'a>) {
+    let warnings = [(kind::VERBS_PROVIDER_ABSENT, NearlyAlways), (kind::VERBS_PROVIDER_NOT_LOADED, Usual)];
     let not_there =
         |line: &Symptom| line.line.text.contains("cannot open shared") || line.field(field::PROVIDER).is_none();
-    let warned = warned.map(|clue| match clue.symptom {
-        line if mattered && not_there(line) && case.has(kind::NO_RDMA_DEVICE) => clue.with(Fit::Settles),
-        _ => clue,
-    });
-    let Some(clue) = best([
+    let warned = case.best_match(&warnings).map(|found| found.raised_if(not_there(found.symptom) && case.has(kind::NO_RDMA_DEVICE)));
+    let Some(found) = case.best_of([
         warned,
-        case.clue(&[
-            (kind::NO_RDMA_DEVICE, Fit::Sometimes),
-            (kind::UCX_DEVICE_ABSENT, Fit::Rare),
-            (kind::NO_FABRIC_PROVIDER, Fit::Rare),
+        case.best_match(&[
+            (kind::NO_RDMA_DEVICE, Sometimes),
+            (kind::UCX_DEVICE_ABSENT, Rare),
+            (kind::NO_FABRIC_PROVIDER, Rare),
         ]),
-        warning(case, &[(kind::RDMA_PASSED_OVER, Fit::Sometimes), (kind::NCCL_VERBS_PROBED, Fit::Sometimes)])
-            .filter(|clue| clue.fit > Fit::Rare),
+        case.best_match(&[(kind::RDMA_PASSED_OVER, Sometimes), (kind::NCCL_VERBS_PROBED, Sometimes)])
+            .map(Match::in_passing),
     ]) else {
         return;
     };
     // The provider is there, and was refused.
     let unresolved = [kind::VERSION_NOT_FOUND, kind::UNDEFINED_SYMBOL, kind::VERBS_KERNEL_ABI];
-    let clue = if unresolved.into_iter().any(|kind| case.has(kind)) { clue.at_most(Fit::Sometimes) } else { clue };
+    let found = if unresolved.into_iter().any(|kind| case.has(kind)) { found.at_most(Sometimes) } else { found };
 
-    let provider = case.symptoms(kind::VERBS_PROVIDER_NOT_LOADED).find_map(|line| line.field(field::PROVIDER));
-    let verb = if clue.fit == Fit::Settles { "lacks" } else { "may lack" };
-    let headline = format!("libibverbs {verb} the user-space driver for this machine's RDMA device");
-    let lead = Lead::from_clue(clue, provider.unwrap_or("libibverbs"), headline)
-        .citing(consequence.filter(|line| line.kind != clue.symptom.kind))
-        .advise("in a container, add the providers to the image: ibverbs-providers (Debian) or libibverbs (Red Hat)")
-        .ask_admin("on the host, install that package, or the provider of the adapter's vendor")
-        .avoid(AVOID)
-        .settle("ls /sys/class/infiniband /etc/libibverbs.d; ibv_devices");
-    leads.add(lead);
+    hypotheses.propose(Hypothesis::from(found).degrading(), &Missing::Reported);
+}
+
+impl Fault for Missing<'_> {
+fn describe(&self, case: &Case, certainty: Certainty) -> Description {
+let description = match *self {
+    Missing::Provider { who, device, provider, is_critical } => live::describe(case, who, device, provider).critical_if(is_critical),
+    Missing::Library(device) => {
+        Description::new("libibverbs", format!("{} is here, and libibverbs is not, so jobs fall back to TCP or fail", device.name))
+    }
+    Missing::Reported => {
+        let provider = case.symptoms(kind::VERBS_PROVIDER_NOT_LOADED).find_map(|line| line.field(field::PROVIDER));
+        let headline = format!("libibverbs {} the user-space driver for this machine's RDMA device", certainty.pick("lacks", "may lack"));
+        Description::new(provider.unwrap_or("libibverbs"), headline).citing(CONSEQUENCES.into_iter().find_map(|kind| case.symptom(kind)))
+    }
+};
+description
+        .remedy(Remedy::new("in a container, add the providers to the image: ibverbs-providers (Debian) or libibverbs (Red Hat)"))
+        .remedy(Remedy::new("on the host, install that package, or the provider of the adapter's vendor").needs_root())
+        .avoid("linking one -rdmavNN.so name to another: a provider fits only its own release of libibverbs")
+        .verify_command("ls /sys/class/infiniband /etc/libibverbs.d; ibv_devices")
+}
 }

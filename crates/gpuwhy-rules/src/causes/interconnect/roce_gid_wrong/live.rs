@@ -1,27 +1,20 @@
 //! Looks the chosen index up in the ports' address tables.
 
-use gpuwhy_knowledge::kind;
-use gpuwhy_model::Confidence;
-use gpuwhy_model::facts::{Gid, Gids, Who};
+use crate::engine::prelude::*;
+use gpuwhy_model::facts::{Gid, Gids};
 
-use super::AVOID;
-use crate::case::Case;
+use super::WrongGid;
 use crate::causes::interconnect::ports::{self, CHOOSERS, Port};
 use crate::causes::interconnect::settings::Setting;
-use crate::causes::interconnect::signs::{RDMA_WORDS, Signs, VERBS};
-use crate::lead::{Fit, Lead};
-use crate::support::state::State;
 
-pub const SIGNS: Signs = Signs {
-    kinds: &[
-        (kind::GID_UNUSABLE, Fit::Settles),
-        (kind::RDMA_PATH_FAILED, Fit::Usual),
-        (kind::RDMA_RETRIES_EXCEEDED, Fit::Usual),
-        (kind::COLLECTIVE_LIBRARY_FAILED, Fit::Rare),
-    ],
-    libraries: VERBS,
-    words: &[RDMA_WORDS, &["gid*", "qp", "rtr", "connect*", "peer*"]],
-};
+/// The messages that the state of the machine can explain.
+pub const MESSAGES: &[(Kind, Likelihood)] = &[
+        (kind::GID_UNUSABLE, NearlyAlways),
+        (kind::RDMA_PATH_FAILED, Usual),
+        (kind::RDMA_RETRIES_EXCEEDED, Usual),
+        (kind::COLLECTIVE_LIBRARY_FAILED, Rare),
+    ];
+pub const TOPICS: &[Topic] = &[ports::RDMA, Topic::new(&["gid*", "qp", "rtr", "connect*", "peer*"])];
 
 const VARIABLES: [&str; 5] = [
     "NCCL_IB_GID_INDEX",
@@ -31,13 +24,13 @@ const VARIABLES: [&str; 5] = [
     "OMPI_MCA_btl_openib_gid_index",
 ];
 
-pub fn state<'a>(case: &Case<'a>, who: Who) -> State<'a> {
+pub fn look<'a>(case: &Case<'a>, who: Who) -> Machine<WrongGid<'a>> {
     let mut ports = ports::all(case, who);
     ports.retain(|it| it.port.is_active());
     if ports.is_empty() {
-        return State::Unknown;
+        return Machine::Silent;
     }
-    let is_said = SIGNS.kinds.iter().any(|(kind, fit)| *fit >= Fit::Usual && case.has(*kind));
+    let is_said = MESSAGES.iter().any(|(kind, likelihood)| *likelihood >= Usual && case.has(*kind));
     let mut settings = Vec::from_iter(VARIABLES.into_iter().filter_map(|variable| Setting::of(case, who, variable)));
     settings.retain(|it| is_said || it.is_spoken_of(case) || it.may_matter(case));
     let chosen = settings.iter().filter_map(|it| Some((it.value.parse().ok()?, Some(it))));
@@ -51,11 +44,9 @@ pub fn state<'a>(case: &Case<'a>, who: Who) -> State<'a> {
         });
         // On InfiniBand, addresses come from the subnet manager, and most libraries ignore the index.
         let used = Vec::from_iter(used.filter(|it| it.port.is_ethernet));
-        if let Some(lead) = used.iter().find_map(|port| fault(case, who, port, index, setting, &used)) {
-            return State::wrong(lead.avoid(AVOID));
-        }
+        if let Some(entry) = used.iter().find_map(|port| unusable(case, who, **port, index, setting, &used)) { return Machine::Confirms(WrongGid::Seen(entry)); }
     }
-    State::Unknown
+    Machine::Silent
 }
 
 /// The index that the command line gives perftest or the `ibv_*_pingpong` programs.
@@ -72,48 +63,58 @@ fn is_routable(gid: &Gid) -> bool {
     !gid.is_v1 && !is_local
 }
 
-fn fault<'a>(
-    case: &Case<'a>,
+/// An entry of a port's table that was chosen and is of no use.
+pub struct Entry<'a> {
     who: Who,
-    port: &Port,
+    port: Port<'a>,
     index: u32,
-    setting: Option<&Setting>,
-    used: &[&Port],
-) -> Option<Lead<'a>> {
-    let table_of = |port: &Port| case.ask(Gids { who, port: port.directory() });
-    let table = table_of(port)?;
+    /// `None` where it is empty.
+    gid: Option<&'a Gid>,
+    /// `None` where the command line chose it.
+    setting: Option<Setting>,
+    /// A routable entry, and whether all ports in use have one at that index.
+    best: Option<(&'a Gid, bool)>,
+}
+
+fn unusable<'a>(case: &Case<'a>, who: Who, port: Port<'a>, index: u32, setting: Option<&Setting>, used: &[&Port]) -> Option<Entry<'a>> {
+let table_of = |port: &Port| case.ask(Gids { who, port: port.directory() });
+    let table = table_of(&port)?;
     let entry = table.iter().find(|gid| gid.index == index);
-    let what = match entry {
-        Some(gid) if is_routable(gid) => return None,
-        Some(gid) if gid.is_v1 => format!("RoCE v1 ({}), which no router passes", gid.address),
-        Some(gid) => format!("link-local ({}), which no router passes", gid.address),
-        None => "empty".into(),
-    };
+    if entry.is_some_and(is_routable) { return None; }
     let mut routable = Vec::from_iter(table.iter().filter(|gid| is_routable(gid)));
     routable.sort_by_key(|gid| gid.address.to_ipv4_mapped().is_none());
     // With nothing better in the table, a flat network may be meant.
     if entry.is_some() && routable.is_empty() && case.evidence.survey.is_some() {
         return None;
     }
-    let chooser = setting.map_or(format!("GID index {index}"), Setting::to_string);
+    let has_it = |port: &Port, best: &Gid| table_of(port).into_iter().flatten().any(|it| it.index == best.index && is_routable(it));
+let best = routable.first().map(|best| (*best, used.iter().all(|port| has_it(port, best))));
+Some(Entry { who, port, index, gid: entry, setting: setting.cloned(), best })
+}
+
+pub fn describe(case: &Case, &Entry { who, port, index, gid, ref setting, best }: &Entry) -> Description {
+let what = match gid {
+    Some(gid) => format!("{} ({}), which no router passes", if gid.is_v1 { "RoCE v1" } else { "link-local" }, gid.address),
+    None => "empty".into(),
+};
+let chooser = setting.as_ref().map_or(format!("GID index {index}"), Setting::to_string);
     let file = port.directory().join(format!("gids/{index}"));
-    let mut lead =
-        Lead::new(Confidence::Likely, &chooser, format!("{chooser} picks an entry of {port} that is {what}"))
+    let mut description =
+        Description::new( &chooser, format!("{chooser} picks an entry of {port} that is {what}"))
             .because(format!("entry {index} is {what}"), file);
-    if let Some(best) = routable.first() {
-        lead = lead.because(format!("entry {} is RoCE v2, with {}", best.index, best.address), port.directory());
-        let has_it =
-            |port: &&Port| table_of(port).into_iter().flatten().any(|it| it.index == best.index && is_routable(it));
-        lead = match setting {
-            Some(setting) if used.iter().all(has_it) => {
+    if let Some((best, is_everywhere)) = best {
+        description = description.because(format!("entry {} is RoCE v2, with {}", best.index, best.address), port.directory());
+        
+        description = match setting {
+            Some(setting) if is_everywhere => {
                 let title = "choose the routable entry, if it has this index on every node";
-                setting.clear(case, who, setting.set(case, who, lead, title, &best.index.to_string()), None)
+                setting.clear(case, who, setting.set(case, who, description, title, &best.index.to_string()), None)
             }
-            Some(setting) => setting.clear(case, who, lead, None),
-            None => lead.advise(format!("give the program index {}", best.index)),
+            Some(setting) => setting.clear(case, who, description, None),
+            None => description.remedy(Remedy::new(format!("give the program index {}", best.index))),
         };
     } else {
-        lead = lead.ask_admin(format!("give the network interface of {port} an IP address"));
+        description = description.remedy(Remedy::new(format!("give the network interface of {port} an IP address")).needs_root());
     }
-    Some(if entry.is_none() || case.evidence.survey.is_none() { lead.critical() } else { lead })
+    description.critical_if(gid.is_none() || case.evidence.survey.is_none())
 }

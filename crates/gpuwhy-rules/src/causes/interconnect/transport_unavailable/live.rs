@@ -3,30 +3,25 @@
 //! The names come from the sources of UCX, libfabric, Open MPI and NCCL. Checked 2026-12-29, except for Intel MPI's
 //! variable and for which driver each libfabric provider needs.
 
-use gpuwhy_knowledge::{field, kind};
-use gpuwhy_model::facts::{Rdma, TransportParts, Transports, Who};
-use gpuwhy_model::{Confidence, Role, Symptom};
+use super::Unavailable;
+use crate::engine::prelude::*;
+use gpuwhy_model::facts::{Rdma, TransportParts, Transports};
+use gpuwhy_model::{Role};
 
-use crate::case::Case;
 use crate::causes::interconnect::ports;
 use crate::causes::interconnect::settings::Setting;
-use crate::causes::interconnect::signs::{Signs, is_critical, worst};
-use crate::lead::{Fit, Lead};
-use crate::support::state::State;
 
-pub const SIGNS: Signs = Signs {
-    kinds: &[
-        (kind::TRANSPORT_ABSENT, Fit::Usual),
-        (kind::UCX_DEVICE_ABSENT, Fit::Usual),
-        (kind::NO_FABRIC_PROVIDER, Fit::Usual),
-        (kind::NO_TRANSPORT_TO_PEER, Fit::Usual),
-        (kind::PSM_DEVICE_ABSENT, Fit::Sometimes),
-        (kind::COLLECTIVE_LIBRARY_FAILED, Fit::Rare),
-        (kind::MPI_START_FAILED, Fit::Rare),
-    ],
-    libraries: &[],
-    words: &[&["transport*", "provider*", "fabric*", "libfabric", "fi", "ofi", "ucp", "ucx", "network*", "init*"]],
-};
+/// The messages that the state of the machine can explain.
+pub const MESSAGES: &[(Kind, Likelihood)] = &[
+        (kind::TRANSPORT_ABSENT, Usual),
+        (kind::UCX_DEVICE_ABSENT, Usual),
+        (kind::NO_FABRIC_PROVIDER, Usual),
+        (kind::NO_TRANSPORT_TO_PEER, Usual),
+        (kind::PSM_DEVICE_ABSENT, Sometimes),
+        (kind::COLLECTIVE_LIBRARY_FAILED, Rare),
+        (kind::MPI_START_FAILED, Rare),
+    ];
+pub const TOPICS: &[Topic] = &[Topic::new(&["transport*", "provider*", "fabric*", "libfabric", "fi", "ofi", "ucp", "ucx", "network*", "init*"])];
 
 /// Each variable, and a value that leaves the choice to the library.
 const VARIABLES: [(&str, Option<&str>); 10] = [
@@ -74,21 +69,50 @@ enum Absence {
     SwitchedOff,
 }
 
-pub fn state<'a>(case: &Case<'a>, who: Who) -> State<'a> {
-    match worst(faults(case, who)) {
-        State::Unknown => worst(refused(case, who)),
-        state => state,
+/// A setting that asks for what cannot be had.
+pub struct Request {
+    who: Who,
+    setting: Setting,
+    /// A value that leaves the choice to the library.
+    neutral: Option<&'static str>,
+    /// What is wrong with it, as the rest of a sentence. `None` where only the library's refusal shows that.
+    flaw: Option<String>,
+    is_fatal: bool,
+}
+
+impl Request {
+    pub fn describe(&self, case: &Case, certainty: Certainty) -> Description {
+        let Request { who, ref setting, neutral, .. } = *self;
+        let flaw = self.flaw.clone().unwrap_or(format!("{} no transport that works on this node", certainty.pick("allows", "may allow")));
+        let components = case.ask(Transports { who }).and_then(|parts| parts.open_mpi.as_ref()).filter(|_| self.flaw.is_some());
+        let installed = setting.variable.strip_prefix("OMPI_MCA_").zip(components).map(|(framework, all)| {
+            let names = Vec::from_iter(all.iter().filter_map(|component| component.strip_prefix(framework)?.strip_prefix('_')));
+            Statement::new(format!("installed are {}", names.join(", ")), "Open MPI")
+        });
+        let description = Description::new(setting, format!("{setting} {flaw}"))
+            .because(format!("the setting is {setting}"), setting.source())
+            .stating(installed)
+            .critical_if(self.is_fatal)
+            .verify_command(format!("env -u {} {}", setting.variable, case.command()));
+        setting.clear(case, who, description, neutral)
     }
 }
 
-pub fn faults<'a>(case: &Case<'a>, who: Who) -> Vec<Lead<'a>> {
+pub fn look<'a>(case: &Case<'a>, who: Who) -> Machine<Unavailable<'a>> {
+    match requests(case, who).into_iter().min_by_key(|request| !request.is_fatal) {
+        Some(request) => Machine::Confirms(Unavailable::Requested(request)),
+        None => refused(case, who).unwrap_or(Machine::Silent),
+    }
+}
+
+pub fn requests(case: &Case, who: Who) -> Vec<Request> {
     let judge = |(variable, neutral)| {
         let setting = Setting::of(case, who, variable).filter(|it| !it.excludes())?;
         (variable != "OMPI_MCA_mtl" || allows_pml(case, who, "cm")).then_some(())?;
         let is_spoken_of = setting.is_spoken_of(case);
         (is_spoken_of || setting.may_matter(case)).then_some(())?;
-        let lead = fault(case, who, &setting).filter(|lead| is_spoken_of || is_critical(lead))?;
-        Some(remedies(case, who, &setting, neutral, lead))
+        let (flaw, is_fatal) = flaw(case, who, &setting).filter(|(_, is_fatal)| is_spoken_of || *is_fatal)?;
+Some(Request { who, setting, neutral, flaw: Some(flaw), is_fatal })
     };
     VARIABLES.into_iter().filter_map(judge).collect()
 }
@@ -104,7 +128,8 @@ fn sends_by_btl(case: &Case, who: Who) -> bool {
     is_forced || (allows_pml(case, who, "ob1") && ports::devices(case, who).is_empty())
 }
 
-fn fault<'a>(case: &Case<'a>, who: Who, setting: &Setting) -> Option<Lead<'a>> {
+/// With whether it makes jobs fail.
+fn flaw(case: &Case, who: Who, setting: &Setting) -> Option<(String, bool)> {
     let parts = case.ask(Transports { who })?;
     case.ask(Rdma { who })?;
     let names = setting.names();
@@ -115,7 +140,7 @@ fn fault<'a>(case: &Case<'a>, who: Who, setting: &Setting) -> Option<Lead<'a>> {
     let is_left =
         others.iter().any(|name| !["self", "cma", "knem", "cuda_copy", "rocm_copy", "gdr_copy"].contains(name));
     let is_open_mpi = setting.variable.starts_with("OMPI_");
-    let (headline, is_fatal) = match absent.first() {
+    Some(match absent.first() {
         // Open MPI stops at any name that it does not have; the others go on with the rest.
         Some((name, why)) => {
             let has = |absence| absent.iter().any(|(_, why)| *why == absence);
@@ -129,7 +154,7 @@ fn fault<'a>(case: &Case<'a>, who: Who, setting: &Setting) -> Option<Lead<'a>> {
                 Absence::NoPort => "is not an RDMA port of this node",
                 Absence::SwitchedOff => "NCCL_IB_DISABLE=1 switches off",
             };
-            (format!("{setting} asks for {name}, which {why}"), is_fatal)
+            (format!("asks for {name}, which {why}"), is_fatal)
         }
         None if setting.variable == "OMPI_MCA_btl"
             && sends_by_btl(case, who)
@@ -138,18 +163,10 @@ fn fault<'a>(case: &Case<'a>, who: Who, setting: &Setting) -> Option<Lead<'a>> {
             let has_peers = case.variable(who, "OMPI_COMM_WORLD_SIZE").is_some_and(|size| *size != "1");
             let gap =
                 if is_left { "lacks self, by which a rank reaches itself" } else { "leaves no way to other ranks" };
-            (format!("{setting} {gap}"), !is_left && has_peers || case.has(kind::NO_TRANSPORT_TO_PEER))
+            (gap.to_owned(), !is_left && has_peers || case.has(kind::NO_TRANSPORT_TO_PEER))
         }
         None => return None,
-    };
-    let framework = setting.variable.strip_prefix("OMPI_MCA_").map(|framework| format!("{framework}_"));
-    let offered = framework.zip(parts.open_mpi.as_ref()).map(|(start, all)| {
-        Vec::from_iter(all.iter().filter_map(|component| component.strip_prefix(&start))).join(", ")
-    });
-    let lead =
-        Lead::new(Confidence::Likely, setting, headline).because(format!("the setting is {setting}"), setting.source());
-    let lead = offered.into_iter().fold(lead, |lead, list| lead.because(format!("installed are {list}"), "Open MPI"));
-    Some(if is_fatal { lead.critical() } else { lead })
+})
 }
 
 fn absence(case: &Case, who: Who, parts: &TransportParts, setting: &Setting, name: &str) -> Option<Absence> {
@@ -209,7 +226,7 @@ fn absence(case: &Case, who: Who, parts: &TransportParts, setting: &Setting, nam
 }
 
 /// A setting that files do not fault, and that the library refused all the same.
-fn refused<'a>(case: &Case<'a>, who: Who) -> Option<Lead<'a>> {
+fn refused<'a>(case: &Case<'a>, who: Who) -> Option<Machine<Unavailable<'a>>> {
     let kinds = [kind::TRANSPORT_ABSENT, kind::NO_FABRIC_PROVIDER, kind::NO_TRANSPORT_TO_PEER];
     let line = kinds.into_iter().flat_map(|kind| case.symptoms(kind)).find(|line| !line.soft)?;
     let framework = line
@@ -223,19 +240,11 @@ fn refused<'a>(case: &Case<'a>, who: Who) -> Option<Lead<'a>> {
     let setting = Setting::of(case, who, variable).filter(|it| !it.excludes())?;
     // What is installed can also fail to start for lack of memory, a library or a link.
     let is_hard = |other: &&Symptom| !other.soft && other.role == Role::Error;
-    let mut errors = case.evidence.output.symptoms.iter().filter(is_hard);
+    let mut errors = case.all_symptoms().filter(is_hard);
     let is_sure = !kind::NO_TRANSPORT_TO_PEER.matches(line)
         && ports::devices(case, who).is_empty()
         && errors.all(|error| kinds.iter().any(|kind| kind.matches(error)));
-    let (confidence, verb) = if is_sure { (Confidence::Likely, "allows") } else { (Confidence::Possible, "may allow") };
-    let lead = Lead::new(confidence, &setting, format!("{setting} {verb} no transport that works on this node"))
-        .because(format!("the setting is {setting}"), setting.source())
-        .settle(format!("env -u {variable} {}", case.command()));
-    Some(remedies(case, who, &setting, neutral, lead))
+    let fault = Unavailable::Requested(Request { who, setting, neutral, flaw: None, is_fatal: false });
+Some(if is_sure { Machine::Confirms(fault) } else { Machine::Suggests(fault) })
 }
 
-fn remedies<'a>(case: &Case, who: Who, setting: &Setting, neutral: Option<&str>, lead: Lead<'a>) -> Lead<'a> {
-    setting
-        .clear(case, who, lead, neutral)
-        .advise("if the job needs that transport, use a build and a node that have it")
-}

@@ -2,35 +2,29 @@
 
 use std::net::{IpAddr, Ipv4Addr};
 
-use gpuwhy_knowledge::{field, kind};
-use gpuwhy_model::Confidence;
-use gpuwhy_model::facts::{Interface, Interfaces, Who};
+use crate::engine::prelude::*;
+use gpuwhy_model::facts::{Interface, Interfaces};
 
-use super::{AVOID, is_bridge};
-use crate::case::Case;
+use super::{AVOID, WrongInterface, is_bridge};
 use crate::causes::interconnect::ports;
 use crate::causes::interconnect::settings::Setting;
-use crate::causes::interconnect::signs::{Signs, is_critical, worst};
-use crate::lead::{Fit, Lead};
 use crate::support::place::slurm_job;
-use crate::support::state::State;
 
-pub const SIGNS: Signs = Signs {
-    kinds: &[
-        (kind::INTERFACE_ABSENT, Fit::Settles),
-        (kind::INTERFACE_SETTING_IGNORED, Fit::Usual),
-        (kind::UCX_DEVICE_ABSENT, Fit::Usual),
-        (kind::CONNECT_FAILED, Fit::Usual),
-        (kind::WRONG_PEER_ANSWERED, Fit::Usual),
-        (kind::NO_TRANSPORT_TO_PEER, Fit::Sometimes),
-        (kind::TRANSPORT_ABSENT, Fit::Sometimes),
-        (kind::NO_FABRIC_PROVIDER, Fit::Sometimes),
-        (kind::RENDEZVOUS_TIMED_OUT, Fit::Sometimes),
-        (kind::COLLECTIVE_LIBRARY_FAILED, Fit::Sometimes),
-        (kind::MPI_START_FAILED, Fit::Rare),
-    ],
-    libraries: &[],
-    words: &[&[
+/// The messages that the state of the machine can explain.
+pub const MESSAGES: &[(Kind, Likelihood)] = &[
+        (kind::INTERFACE_ABSENT, NearlyAlways),
+        (kind::INTERFACE_SETTING_IGNORED, Usual),
+        (kind::UCX_DEVICE_ABSENT, Usual),
+        (kind::CONNECT_FAILED, Usual),
+        (kind::WRONG_PEER_ANSWERED, Usual),
+        (kind::NO_TRANSPORT_TO_PEER, Sometimes),
+        (kind::TRANSPORT_ABSENT, Sometimes),
+        (kind::NO_FABRIC_PROVIDER, Sometimes),
+        (kind::RENDEZVOUS_TIMED_OUT, Sometimes),
+        (kind::COLLECTIVE_LIBRARY_FAILED, Sometimes),
+        (kind::MPI_START_FAILED, Rare),
+    ];
+pub const TOPICS: &[Topic] = &[Topic::new(&[
         "interface*",
         "iface",
         "socket*",
@@ -41,8 +35,7 @@ pub const SIGNS: Signs = Signs {
         "nccl*",
         "gloo",
         "ucp",
-    ]],
-};
+    ])];
 
 #[derive(Clone, Copy, PartialEq)]
 enum Syntax {
@@ -73,16 +66,26 @@ const VARIABLES: [(&str, Syntax); 12] = [
     ("I_MPI_HYDRA_IFACE", Syntax::Each),
 ];
 
-pub fn state<'a>(case: &Case<'a>, who: Who) -> State<'a> {
-    worst(faults(case, who))
+/// A setting that picks no interface, or a wrong one.
+pub struct Choice<'a> {
+    who: Who,
+    setting: Setting,
+    /// What it does, as the rest of a sentence.
+    what: String,
+    usable: Vec<&'a Interface>,
+    is_fatal: bool,
 }
 
-pub fn faults<'a>(case: &Case<'a>, who: Who) -> Vec<Lead<'a>> {
+pub fn look<'a>(case: &Case<'a>, who: Who) -> Machine<WrongInterface<'a>> {
+    choices(case, who).into_iter().min_by_key(|choice| !choice.is_fatal).map(WrongInterface::Chosen).into()
+}
+
+pub fn choices<'a>(case: &Case<'a>, who: Who) -> Vec<Choice<'a>> {
     let judge = |(variable, syntax)| {
         let setting = Setting::of(case, who, variable).filter(|it| is_in_force(case, who, it))?;
         let is_spoken_of = setting.is_spoken_of(case);
         (is_spoken_of || setting.may_matter(case)).then_some(())?;
-        fault(case, who, &setting, syntax).filter(|lead| is_spoken_of || is_critical(lead))
+        wrong_choice(case, who, &setting, syntax).filter(|choice| is_spoken_of || choice.is_fatal)
     };
     VARIABLES.into_iter().filter_map(judge).collect()
 }
@@ -103,7 +106,7 @@ fn is_in_force(case: &Case, who: Who, setting: &Setting) -> bool {
     }
 }
 
-fn fault<'a>(case: &Case<'a>, who: Who, setting: &Setting, syntax: Syntax) -> Option<Lead<'a>> {
+fn wrong_choice<'a>(case: &Case<'a>, who: Who, setting: &Setting, syntax: Syntax) -> Option<Choice<'a>> {
     let all = case.ask(Interfaces { who })?;
     let usable = Vec::from_iter(all.iter().filter(|it| it.is_up && !it.addresses.is_empty()));
     let names = if syntax == Syntax::Starts { setting.names() } else { setting.value.split(',').collect() };
@@ -143,22 +146,27 @@ fn fault<'a>(case: &Case<'a>, who: Who, setting: &Setting, syntax: Syntax) -> Op
         }
         _ => return None,
     };
-    let listed = usable.iter().take(12).map(|it| format!("{} ({})", it.name, it.addresses[0]));
+    Some(Choice { who, setting: setting.clone(), what, usable, is_fatal })
+}
+
+pub fn describe(case: &Case, &Choice { who, ref setting, ref what, ref usable, is_fatal }: &Choice) -> Description {
+let outward = usable.iter().find(|it| reaches_out(it));
+let listed = usable.iter().take(12).map(|it| format!("{} ({})", it.name, it.addresses[0]));
     let listed = Some(Vec::from_iter(listed).join(", ")).filter(|list| !list.is_empty());
-    let mut lead = Lead::new(Confidence::Likely, setting, format!("{setting} {what}"))
+    let mut description = Description::new( setting, format!("{setting} {what}"))
         .because(format!("the setting is {setting}"), setting.source())
         .because(format!("up and with an address: {}", listed.as_deref().unwrap_or("none")), "rtnetlink");
     if let Some(outward) = outward {
         let title = "name an interface that is here, if it is the one that reaches the other nodes";
-        lead = setting.set(case, who, lead, title, &outward.name);
+        description = setting.set(case, who, description, title, &outward.name);
     }
-    lead = setting.clear(case, who, lead, None);
+    description = setting.clear(case, who, description, None);
     if let (None, Some(local), false) = (outward, usable.first(), spans_nodes(case, who)) {
-        lead = setting.set(case, who, lead, "or, for a job on this node alone, stay on it", &local.name);
+        description = setting.set(case, who, description, "or, for a job on this node alone, stay on it", &local.name);
     }
     // Gloo has no default exclusions to replace.
-    let lead = if setting.to_string().starts_with("GLOO") { lead } else { lead.avoid(AVOID) };
-    Some(if is_fatal { lead.critical() } else { lead })
+    let description = if setting.variable.starts_with("GLOO") { description } else { description.avoid(AVOID) };
+    description.critical_if(is_fatal)
 }
 
 fn is_in_subnet(address: &IpAddr, subnet: &str) -> bool {

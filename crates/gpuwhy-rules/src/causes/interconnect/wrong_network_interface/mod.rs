@@ -1,17 +1,12 @@
 mod live;
 
-use gpuwhy_knowledge::{field, kind};
-use gpuwhy_model::facts::Who;
-use gpuwhy_model::{Role, Symptom};
+use crate::engine::prelude::*;
+use gpuwhy_model::{Role};
 
-use super::weight::{best, graded, warning};
-use crate::Cause;
-use crate::case::Case;
-use crate::lead::{Fit, Lead, Leads};
 
-pub const CAUSE: Cause = Cause::new("wrong-network-interface", include_str!("page.md"), rule)
-    .beats(&["transport-unavailable"])
-    .checked_by(|case, leads| live::faults(case, Who::Shell).into_iter().for_each(|lead| leads.add(lead)));
+pub const CAUSE: Cause = Cause::new(CauseId::WrongNetworkInterface, rule).about(live::TOPICS)
+    .beats(&[CauseId::TransportUnavailable])
+    .checked_by(|case, hypotheses| live::choices(case, Who::Shell).into_iter().for_each(|it| hypotheses.survey(Some(WrongInterface::Chosen(it)))));
 
 /// How the interfaces of container and virtual-machine networks begin. They end at the edge of the host.
 const LOCAL_BRIDGES: [&str; 5] = ["docker", "virbr", "br-", "veth", "lxc"];
@@ -20,39 +15,53 @@ const LOCAL_ADDRESSES: [&str; 4] = ["172.17.0.1", "172.18.0.1", "192.168.122.1",
 
 const AVOID: &str = "excluding only docker0: that replaces the default exclusions, and lets loopback in";
 
-fn rule<'a>(case: &Case<'a>, leads: &mut Leads<'a>) {
-    if !live::SIGNS.decide(case, leads, || live::state(case, case.who())) {
-        from_message(case, leads);
+pub enum WrongInterface<'a> {
+    Chosen(live::Choice<'a>),
+    /// With a line that shows a local bridge being chosen.
+    Reported(&'a Symptom, Option<&'a Symptom>),
+}
+
+impl Fault for WrongInterface<'_> {
+    fn describe(&self, case: &Case, certainty: Certainty) -> Description {
+        match *self {
+            WrongInterface::Chosen(ref choice) => live::describe(case, choice),
+            WrongInterface::Reported(line, bridge) => as_reported(case, line, bridge, certainty),
+        }
     }
 }
 
-fn from_message<'a>(case: &Case<'a>, leads: &mut Leads<'a>) {
+fn rule<'a>(case: &Case<'a>, hypotheses: &mut Hypotheses<'_, 'a>) {
+    hypotheses.explain(live::MESSAGES, case.culprit(), || live::look(case, case.who()));
+from_message(case, hypotheses);
+}
+
+fn from_message<'a>(case: &Case<'a>, hypotheses: &mut Hypotheses<'_, 'a>) {
     let bridge = case.symptoms(kind::INTERFACE_CHOSEN).find(|line| line.field(field::INTERFACE).is_some_and(is_bridge));
-    let Some(clue) = best([
-        case.clue(&[(kind::INTERFACE_ABSENT, Fit::Settles)]),
-        graded(case, kind::CONNECT_FAILED, |line| Some(connection(case, line, bridge.is_some()))),
-        graded(case, kind::UCX_DEVICE_ABSENT, |line| {
+    let Some(found) = case.best_of([
+        case.best_match(&[(kind::INTERFACE_ABSENT, NearlyAlways)]),
+        case.best_graded(kind::CONNECT_FAILED, |line| Some(connection(case, line, bridge.is_some()))),
+        case.best_graded(kind::UCX_DEVICE_ABSENT, |line| {
             // An RDMA device is named with its port.
-            Some(if line.field(field::NAME)?.contains(':') { Fit::Sometimes } else { Fit::Usual })
+            Some(if line.field(field::NAME)?.contains(':') { Sometimes } else { Usual })
         }),
-        case.clue(&[
-            (kind::WRONG_PEER_ANSWERED, Fit::Usual),
-            (kind::OWN_ADDRESS_UNKNOWN, Fit::Usual),
-            (kind::RENDEZVOUS_TIMED_OUT, Fit::Sometimes),
-            (kind::RDMA_PATH_FAILED, Fit::Sometimes),
-            (kind::NO_TRANSPORT_TO_PEER, Fit::Sometimes),
-            (kind::RDMA_RETRIES_EXCEEDED, Fit::Rare),
+        case.best_match(&[
+            (kind::WRONG_PEER_ANSWERED, Usual),
+            (kind::OWN_ADDRESS_UNKNOWN, Usual),
+            (kind::RENDEZVOUS_TIMED_OUT, Sometimes),
+            (kind::RDMA_PATH_FAILED, Sometimes),
+            (kind::NO_TRANSPORT_TO_PEER, Sometimes),
+            (kind::RDMA_RETRIES_EXCEEDED, Rare),
         ]),
-        warning(case, &[(kind::INTERFACE_SETTING_IGNORED, Fit::Usual)]),
-        graded(case, kind::INTERFACE_CHOSEN, |line| is_bridge(line.field(field::INTERFACE)?).then_some(Fit::Sometimes)),
-        graded(case, kind::COLLECTIVE_LIBRARY_FAILED, |line| {
-            let is_unexplained = !line.line.text.contains("cuda error") && !follows_an_error(case, line);
-            is_unexplained.then_some(Fit::Sometimes)
-        }),
+        case.best_match(&[(kind::INTERFACE_SETTING_IGNORED, Usual)]),
+        case.best_graded(kind::INTERFACE_CHOSEN, |line| is_bridge(line.field(field::INTERFACE)?).then_some(Sometimes)),
+        case.best_graded(kind::COLLECTIVE_LIBRARY_FAILED, |line| (!line.line.text.contains("cuda error")).then_some(Sometimes)),
     ]) else {
         return;
     };
-    let line = clue.symptom;
+    hypotheses.propose(found, &WrongInterface::Reported(found.symptom, bridge));
+}
+
+fn as_reported(case: &Case, line: &Symptom, bridge: Option<&Symptom>, certainty: Certainty) -> Description {
     let interface = line.field(field::INTERFACE).or(bridge.and_then(|line| line.field(field::INTERFACE)));
     let variable = line.field(field::VARIABLE).filter(|_| !kind::NO_TRANSPORT_TO_PEER.matches(line));
     let headline = match (line.field(field::ADDRESS), interface) {
@@ -61,30 +70,29 @@ fn from_message<'a>(case: &Case<'a>, leads: &mut Leads<'a>) {
             variable.unwrap_or("the setting"),
             interface.map(|name| format!(" (it asks for {name})")).unwrap_or_default()
         ),
-        _ if clue.fit < Fit::Settles => "the job may use a network interface that does not reach its peers".into(),
+        _ if certainty == Certainty::Unsure => "the job may use a network interface that does not reach its peers".into(),
         (_, Some(interface)) => format!("the job uses {interface}, a local bridge that does not reach other nodes"),
         (address, None) => {
             format!("a process gave its peers {}, which they cannot reach", address.unwrap_or("an address"))
         }
     };
     let variable = variable.unwrap_or("NCCL_SOCKET_IFNAME");
-    let lead = Lead::from_clue(clue, interface.or(line.field(field::ADDRESS)).unwrap_or(variable), headline)
-        .citing(bridge.filter(|bridge| bridge.kind != line.kind))
+    Description::new(interface.or(line.field(field::ADDRESS)).unwrap_or(variable), headline)
+        .citing(bridge)
         .citing(case.symptom(kind::LOOPBACK_OFFERED))
-        .advise(match variable {
+        .remedy(Remedy::new(match variable {
             "MPICH_INTERFACE_HOSTNAME" => "set MPICH_INTERFACE_HOSTNAME to this node's address".into(),
             "GLOO_SOCKET_IFNAME" => {
                 "set GLOO_SOCKET_IFNAME to the full name of the interface that reaches the other nodes; it takes no ^"
                     .into()
             }
             _ => format!("set {variable} on every node to the interface that reaches the others"),
-        })
+        }))
         .avoid(AVOID)
-        .settle("ip -brief address; getent hosts \"$(hostname)\"");
-    leads.add(lead);
+        .verify_command("ip -brief address; getent hosts \"$(hostname)\"")
 }
 
-fn connection(case: &Case, line: &Symptom, over_bridge: bool) -> Fit {
+fn connection(case: &Case, line: &Symptom, over_bridge: bool) -> Likelihood {
     let address = line.field(field::ADDRESS).unwrap_or_default();
     let refused = line.field(field::REASON) == Some("Connection refused");
     let is_local =
@@ -93,18 +101,15 @@ fn connection(case: &Case, line: &Symptom, over_bridge: bool) -> Fit {
     let gloo_on_loopback = address.starts_with("127.") && line.field(field::VARIABLE) == Some("GLOO_SOCKET_IFNAME");
     // NCCL takes loopback beside another interface only where a setting lets it in.
     let let_in = case.has(kind::LOOPBACK_OFFERED) && (address.is_empty() || address.starts_with("127."));
-    match () {
-        _ if follows_an_error(case, line) && refused => Fit::Rare,
-        _ if is_local || over_bridge || gloo_on_loopback || let_in => Fit::Settles,
-        _ if refused && !address.starts_with("127.") => Fit::Sometimes,
-        _ => Fit::Usual,
-    }
+    if is_local || over_bridge || gloo_on_loopback || let_in {
+    NearlyAlways
+} else if refused && !address.starts_with("127.") {
+    Sometimes
+} else {
+    Usual
+}
 }
 
-fn follows_an_error(case: &Case, line: &Symptom) -> bool {
-    let mut earlier = case.evidence.output.symptoms.iter().take(case.position(line));
-    earlier.any(|other| matches!(other.role, Role::Error | Role::Bug) && !other.soft && other.kind != line.kind)
-}
 
 fn is_bridge(name: &str) -> bool {
     LOCAL_BRIDGES.iter().any(|start| name.starts_with(start))

@@ -1,71 +1,80 @@
-use gpuwhy_knowledge::{field, kind};
-use gpuwhy_model::{Confidence, Mount, Wait};
+use gpuwhy_model::{Mount, Task, Wait};
 
-use crate::Cause;
-use crate::case::Case;
-use crate::lead::{Fit, Lead, Leads};
-use crate::waiting::{seen, tasks};
+use crate::engine::prelude::*;
+use crate::support::waiting::{seen, tasks};
 
-pub const CAUSE: Cause =
-    Cause::new("filesystem-unresponsive", include_str!("page.md"), rule).checked_by(check).inspected_by(inspect);
+pub const CAUSE: Cause = Cause::new(CauseId::FilesystemUnresponsive, rule).checked_by(check).inspected_by(inspect);
 
-const AVOID: &str = "longer timeouts and kill -9 do not help, and a soft mount can lose writes";
-
-fn check<'a>(case: &Case<'a>, leads: &mut Leads<'a>) {
-    case.evidence.dead_mounts.iter().for_each(|mount| leads.add(silent(mount).critical()));
+enum Unresponsive<'a> {
+    /// With a process that waits on it.
+    Mount(&'a Mount, Option<&'a Task>),
+    Reported(&'a Symptom),
 }
 
-fn inspect<'a>(case: &Case<'a>, leads: &mut Leads<'a>) {
+fn rule<'a>(case: &Case<'a>, hypotheses: &mut Hypotheses<'_, 'a>) {
+    for mount in &case.evidence.dead_mounts {
+        hypotheses.warn(Answer::Observed, &Unresponsive::Mount(mount, None));
+    }
+    let Some(found) = case.best_match(&[
+        (kind::FILE_SERVER_SILENT, NearlyAlways),
+        (kind::TASK_BLOCKED, Sometimes.raised_if(case.has(kind::WAITING_ON_MOUNT))),
+        (kind::MOUNT_DISCONNECTED, Usual),
+        (kind::WAITING_ON_MOUNT, Usual),
+    ]) else {
+        return;
+    };
+    // A kernel log spans days, and holds outages that ended long ago.
+    let is_over = came_back(case, found.symptom).is_some() && !case.has(kind::TASK_BLOCKED);
+    hypotheses.propose(if is_over { found.at_most(Usual) } else { found }, &Unresponsive::Reported(found.symptom));
+}
+
+fn check<'a>(case: &Case<'a>, hypotheses: &mut Hypotheses<'_, 'a>) {
+    case.evidence.dead_mounts.iter().for_each(|mount| hypotheses.survey(Some(Unresponsive::Mount(mount, None))));
+}
+
+fn inspect<'a>(case: &Case<'a>, hypotheses: &mut Hypotheses<'_, 'a>) {
     for task in tasks(case) {
         if let Wait::Mount { mount } = &task.wait {
-            leads.add(silent(mount).stating([seen(case, task)]));
+            hypotheses.propose(Hypothesis::waited_on(Answer::Observed), &Unresponsive::Mount(mount, Some(task)));
         }
     }
 }
 
-fn silent<'a>(mount: &Mount) -> Lead<'a> {
-    let Mount { point, source, filesystem, .. } = mount;
-    Lead::new(
-        Confidence::Observed,
-        point,
-        format!("{point} does not answer, and whatever touches it will hang or fail"),
-    )
-    .because(format!("it is a {filesystem} mount of {source}, and statfs on it gave no result"), "statfs")
-    .advise(format!("meanwhile, keep {point} out of the job's directories, PATH and LD_LIBRARY_PATH"))
-    .ask_admin(format!("check {source} and the way to it"))
-    .avoid(AVOID)
+fn came_back<'a>(case: &Case<'a>, outage: &Symptom) -> Option<&'a Symptom> {
+    case.symptoms(kind::FILE_SERVER_BACK).find(|back| back.field(field::SERVER) == outage.field(field::SERVER))
 }
 
-fn rule<'a>(case: &Case<'a>, leads: &mut Leads<'a>) {
-    case.evidence.dead_mounts.iter().for_each(|mount| leads.add(silent(mount).hazard()));
-    let stack = case.symptom(kind::WAITING_ON_MOUNT);
-    let fits = [
-        (kind::FILE_SERVER_SILENT, Fit::Settles),
-        (kind::TASK_BLOCKED, if stack.is_some() { Fit::Settles } else { Fit::Sometimes }),
-        (kind::MOUNT_DISCONNECTED, Fit::Usual),
-        (kind::WAITING_ON_MOUNT, Fit::Usual),
-    ];
-    let Some(mut clue) = case.clue(&fits) else { return };
-    let server = clue.symptom.field(field::SERVER);
-    let back = case.symptoms(kind::FILE_SERVER_BACK).find(|back| back.field(field::SERVER) == server);
-    // A kernel log spans days, and holds outages that ended long ago.
-    if back.is_some() && !case.has(kind::TASK_BLOCKED) {
-        clue = clue.at_most(Fit::Usual);
+impl Fault for Unresponsive<'_> {
+    fn describe(&self, case: &Case, certainty: Certainty) -> Description {
+        let (description, server) = match *self {
+            Unresponsive::Mount(Mount { point, source, filesystem, .. }, task) => {
+                let headline = format!("{point} does not answer, and whatever touches it will hang or fail");
+                let description = Description::new(point, headline)
+                    .because(format!("it is a {filesystem} mount of {source}, and statfs on it gave no result"), "statfs")
+                    .stating(task.map(|task| seen(case, task)))
+                    .remedy(Remedy::new(format!("meanwhile, keep {point} out of the job's directories, PATH and LD_LIBRARY_PATH")));
+                (description, source.to_string())
+            }
+            Unresponsive::Reported(symptom) => {
+                let (stack, name) = (case.symptom(kind::WAITING_ON_MOUNT), symptom.field(field::SERVER));
+                let system = [symptom].into_iter().chain(stack).find_map(|it| it.field(field::SYSTEM)).unwrap_or("file");
+                let server = match (name, symptom.field(field::PATH)) {
+                    (Some(name), _) => format!("the {system} server {name}"),
+                    (_, Some(path)) => format!("the server that holds {path}"),
+                    _ => format!("some {system} server"),
+                };
+                let headline = format!("{server} {} answering", certainty.pick("stopped", "may have stopped"));
+                let description = Description::new(name.unwrap_or("file system"), headline)
+                    .citing(stack)
+                    .citing(came_back(case, symptom))
+                    .remedy(Remedy::new("meanwhile, run from another file system or a local disk"));
+                (description, server)
+            }
+        };
+        description
+            .remedy(Remedy::new(format!("check {server} and the network to it")).needs_root())
+            .avoid("longer timeouts and kill -9 do not help, and a soft mount can lose writes")
+            .verify_command("ps -eo pid,stat,wchan:32,comm | awk '$2 ~ /D/'; dmesg -T | grep -iE 'nfs|lustre|gpfs' | tail")
+            .critical_if(true)
     }
-    let system =
-        clue.symptom.field(field::SYSTEM).or(stack.and_then(|stack| stack.field(field::SYSTEM))).unwrap_or("file");
-    let what = match (server, clue.symptom.field(field::PATH)) {
-        (Some(server), _) => format!("the {system} server {server}"),
-        (_, Some(path)) => format!("the server that holds {path}"),
-        _ => format!("some {system} server"),
-    };
-    let verb = if clue.fit == Fit::Settles { "stopped" } else { "may have stopped" };
-    let lead = Lead::from_clue(clue, server.unwrap_or("file system"), format!("{what} {verb} answering"))
-        .citing(stack.filter(|stack| stack.line != clue.symptom.line))
-        .citing(back)
-        .advise("meanwhile, run from another file system or a local disk")
-        .ask_admin(format!("check {what} and the network to it"))
-        .avoid(AVOID)
-        .settle("ps -eo pid,stat,wchan:32,comm | awk '$2 ~ /D/'; dmesg -T | grep -iE 'nfs|lustre|gpfs' | tail");
-    leads.add(lead);
 }

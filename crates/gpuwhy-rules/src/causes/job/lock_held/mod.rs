@@ -1,70 +1,79 @@
-use gpuwhy_knowledge::{field, kind};
-use gpuwhy_model::{Confidence, Holder, Task, Text, Wait, age};
+use gpuwhy_model::{Holder, Task, Wait, age};
 
-use crate::Cause;
-use crate::case::Case;
-use crate::lead::{Fit, Lead, Leads};
-use crate::waiting::{seen, tasks};
+use crate::engine::prelude::*;
+use crate::support::waiting::{seen, tasks};
 
-pub const CAUSE: Cause = Cause::new("lock-held", include_str!("page.md"), rule).inspected_by(inspect);
+pub const CAUSE: Cause = Cause::new(CauseId::LockHeld, rule).inspected_by(inspect);
 
-const AVOID: &str = "deleting a file that is locked lets a second process in beside the first";
+enum LockHeld<'a> {
+    Reported { path: &'a str },
+    /// `in_job` is the holder, if it is one of the job's processes.
+    Lock { task: &'a Task, path: &'a Text, holder: Option<&'a Holder>, in_job: Option<&'a Task> },
+    /// A file whose existence is the lock, and whose owner is gone.
+    StaleFile { task: &'a Task, path: &'a Text, seconds: u64, named_pid: Option<u32> },
+}
 
-fn inspect<'a>(case: &Case<'a>, leads: &mut Leads<'a>) {
-    for task in tasks(case) {
-        match &task.wait {
-            Wait::Lock { path, holder } => {
-                held(case, task, path, holder.as_ref()).into_iter().for_each(|lead| leads.add(lead))
-            }
-            Wait::LockFile { path, age: seconds, named_pid } => {
-                let nobody = named_pid.map_or("no process here has it open".into(), |pid| {
-                    format!("it names process {pid}, which is gone")
-                });
-                // Beside a process that is at work, one that naps is more likely its monitor.
-                let is_alone = tasks(case).iter().all(|other| other.wait != Wait::Working);
-                let confidence =
-                    if is_alone || named_pid.is_some() { Confidence::Likely } else { Confidence::Possible };
-                let lead =
-                    Lead::new(confidence, path, format!("{} waits for {path}, a lock that nobody owns", task.label()))
-                        .stating([seen(case, task)])
-                        .because(format!("it is {} old, and {nobody}", age(*seconds)), path)
-                        .fix(
-                            "move it aside, if no job on another node owns it",
-                            format!("mv {0} {0}.stale", path.quoted()),
-                        );
-                leads.add(lead.avoid(AVOID).settle(format!("fuser -v {}", path.quoted())));
-            }
-            _ => {}
-        }
+fn rule<'a>(case: &Case<'a>, hypotheses: &mut Hypotheses<'_, 'a>) {
+    if let Some(found) = case.best_match(&[(kind::LOCK_NOT_ACQUIRED, Sometimes)]) {
+        hypotheses.propose(found, &LockHeld::Reported { path: found.symptom.field(field::PATH).unwrap_or("a file") });
     }
 }
 
-/// Processes of one job take turns at a lock all the time, so that is no cause while the holder is at work.
-fn held<'a>(case: &Case, task: &Task, path: &Text, holder: Option<&Holder>) -> Option<Lead<'a>> {
-    let in_job =
-        holder.and_then(|holder| tasks(case).iter().find(|other| other.pid == holder.pid && other.host == task.host));
-    let confidence = match in_job.map(|holder| &holder.wait) {
-        None => Confidence::Observed,
-        Some(Wait::Working) => return None,
-        Some(Wait::Polling | Wait::Lock { .. } | Wait::Stopped) => Confidence::Likely,
-        Some(_) => Confidence::Possible,
-    };
-    let lead = Lead::new(confidence, path, format!("{} {}", task.label(), task.wait)).stating([seen(case, task)]);
-    let lead = match (holder, in_job) {
-        (_, Some(holder)) => lead
-            .because(format!("the holder is of the same job, and {}", holder.wait), "/proc/locks")
-            .advise("release the lock before waiting for other processes"),
-        (Some(holder), None) => lead
-            .because(format!("{holder} is not part of this job"), "/proc/locks")
-            .fix("see what the holder is doing", format!("gpuwhy inspect --pid {}", holder.pid)),
-        (None, None) => lead.advise("find the holder on the other nodes that mount this file system, with lslocks"),
-    };
-    Some(lead.advise("or give each job a file of its own").avoid(AVOID).settle("gpuwhy inspect --seconds 60 --pid PID"))
+fn inspect<'a>(case: &Case<'a>, hypotheses: &mut Hypotheses<'_, 'a>) {
+    for task in tasks(case) {
+        let (answer, fault) = match &task.wait {
+            Wait::Lock { path, holder } => {
+                let is_holder = |other: &&Task| holder.as_ref().is_some_and(|it| it.pid == other.pid) && other.host == task.host;
+                let in_job = tasks(case).iter().find(is_holder);
+                let answer = match in_job.map(|holder| &holder.wait) {
+                    None => Answer::Observed,
+                    // Processes of one job take turns at a lock all the time.
+                    Some(Wait::Working) => continue,
+                    Some(Wait::Polling | Wait::Lock { .. } | Wait::Stopped) => Answer::Confirms,
+                    Some(_) => Answer::Suggests,
+                };
+                (answer, LockHeld::Lock { task, path, holder: holder.as_ref(), in_job })
+            }
+            &Wait::LockFile { ref path, age: seconds, named_pid } => {
+                // Beside a process that is at work, one that naps is more likely its monitor.
+                let is_alone = tasks(case).iter().all(|other| other.wait != Wait::Working);
+                let answer = if is_alone || named_pid.is_some() { Answer::Confirms } else { Answer::Suggests };
+                (answer, LockHeld::StaleFile { task, path, seconds, named_pid })
+            }
+            _ => continue,
+        };
+        hypotheses.propose(Hypothesis::waited_on(answer), &fault);
+    }
 }
 
-fn rule<'a>(case: &Case<'a>, leads: &mut Leads<'a>) {
-    let Some(clue) = case.clue(&[(kind::LOCK_NOT_ACQUIRED, Fit::Sometimes)]) else { return };
-    let path = clue.symptom.field(field::PATH).unwrap_or("a file");
-    let lead = Lead::from_clue(clue, path, format!("another process may hold the lock on {path}"));
-    leads.add(lead.advise("wait for the holder, or give each job a file of its own").avoid(AVOID).settle("lslocks"));
+impl Fault for LockHeld<'_> {
+    fn describe(&self, case: &Case, _: Certainty) -> Description {
+        let description = match *self {
+            LockHeld::Reported { path } => Description::new(path, format!("another process may hold the lock on {path}"))
+                .remedy(Remedy::new("wait for the holder, or give each job a file of its own"))
+                .verify_command("lslocks"),
+            LockHeld::Lock { task, path, holder, in_job } => {
+                let description = Description::new(path, format!("{} {}", task.label(), task.wait)).stating([seen(case, task)]);
+                let description = match (holder, in_job) {
+                    (_, Some(holder)) => description
+                        .because(format!("the holder is of the same job, and {}", holder.wait), "/proc/locks")
+                        .remedy(Remedy::new("release the lock before waiting for other processes")),
+                    (Some(holder), None) => description
+                        .because(format!("{holder} is not part of this job"), "/proc/locks")
+                        .remedy(Remedy::new("see what the holder is doing").command(format!("gpuwhy inspect --pid {}", holder.pid))),
+                    (None, None) => description.remedy(Remedy::new("find the holder on the other nodes that mount this file system, with lslocks")),
+                };
+                description.remedy(Remedy::new("or give each job a file of its own")).verify_command("gpuwhy inspect --seconds 60 --pid PID")
+            }
+            LockHeld::StaleFile { task, path, seconds, named_pid } => {
+                let nobody = named_pid.map_or("no process here has it open".into(), |pid| format!("it names process {pid}, which is gone"));
+                Description::new(path, format!("{} waits for {path}, a lock that nobody owns", task.label()))
+                    .stating([seen(case, task)])
+                    .because(format!("it is {} old, and {nobody}", age(seconds)), path)
+                    .remedy(Remedy::new("move it aside, if no job on another node owns it").command(format!("mv {0} {0}.stale", path.quoted())))
+                    .verify_command(format!("fuser -v {}", path.quoted()))
+            }
+        };
+        description.avoid("deleting a file that is locked lets a second process in beside the first")
+    }
 }

@@ -1,40 +1,37 @@
-use gpuwhy_knowledge::{field, kind};
-use gpuwhy_model::Text;
+use crate::engine::prelude::*;
+use crate::support::scheduler::{AVOID, Notice};
 
-use super::record::{AVOID, ended_as, job, lookup, recorded};
-use crate::Cause;
-use crate::case::Case;
-use crate::lead::{Fit, Lead, Leads};
+pub const CAUSE: Cause = Cause::new(CauseId::NodeFailure, rule);
 
-pub const CAUSE: Cause = Cause::new("node-failure", include_str!("page.md"), rule);
+struct NodeFailure<'a>(Notice<'a>);
 
-fn rule<'a>(case: &Case<'a>, leads: &mut Leads<'a>) {
-    if let Some(record) = ended_as(case, &["NODE_FAIL", "BOOT_FAIL"]) {
-        let nodes = record.nodes.as_deref().unwrap_or("its nodes");
-        let lead = recorded(record, &format!("ended because a node failed, among {nodes}"))
-            .citing(case.symptom(kind::NODE_LOST));
-        return leads.add(
-            lead.advise("submit the job again, from its last checkpoint")
-                .ask_admin("see which node went away, with sinfo -R"),
-        );
+fn rule<'a>(case: &Case<'a>, hypotheses: &mut Hypotheses<'_, 'a>) {
+    let messages = [(kind::NODE_LOST, NearlyAlways), (kind::NODE_SILENT, Usual), (kind::JOB_REQUEUED, Sometimes)];
+    if let Some((notice, hypothesis)) = Notice::find(case, &["NODE_FAIL", "BOOT_FAIL"], &messages) {
+        hypotheses.propose(hypothesis, &NodeFailure(notice));
     }
-    let fits = [(kind::NODE_LOST, Fit::Settles), (kind::NODE_SILENT, Fit::Usual), (kind::JOB_REQUEUED, Fit::Sometimes)];
-    let Some(clue) = case.clue(&fits) else { return };
-    let node = case
-        .symptoms(kind::NODE_LOST)
-        .chain(case.symptoms(kind::NODE_SILENT))
-        .find_map(|symptom| symptom.field(field::NODE));
-    let verb = if clue.fit == Fit::Settles { "failed" } else { "may have failed" };
-    let name = node.unwrap_or("a node");
-    let lead = Lead::from_clue(clue, name, format!("{name} {verb} while {} ran on it", job(clue.symptom)));
-    let lead = match node.filter(|_| clue.symptom.field(field::BY) == Some("Slurm")) {
-        Some(node) => lead
-            .fix("submit the job again without it", format!("sbatch --exclude={} SCRIPT", Text::from(node).quoted())),
-        None => lead.advise("submit the job again, from its last checkpoint"),
-    };
-    leads.add(
-        lead.ask_admin(format!("find out from its kernel log why {name} went away"))
+}
+
+impl Fault for NodeFailure<'_> {
+    fn describe(&self, case: &Case, certainty: Certainty) -> Description {
+        let mut messages = case.symptoms(kind::NODE_LOST).chain(case.symptoms(kind::NODE_SILENT));
+        let node = messages.find_map(|symptom| symptom.field(field::NODE));
+        let name = match (node, self.0) {
+            (Some(node), _) => node.to_owned(),
+            (None, Notice::Recorded(record)) if let Some(nodes) = &record.nodes => format!("a node among {nodes}"),
+            (None, _) => "a node".to_owned(),
+        };
+        let again = match node.filter(|_| self.0.field(field::BY) == Some("Slurm")) {
+            Some(node) => Remedy::new("submit the job again without it")
+                .command(format!("sbatch --exclude={} SCRIPT", Text::from(node).quoted())),
+            None => Remedy::new("submit the job again, from its last checkpoint"),
+        };
+        let verb = certainty.pick("failed", "may have failed");
+        Description::new(&name, format!("{name} {verb} while {} ran on it", self.0.job()))
+            .citing(case.symptom(kind::NODE_LOST))
+            .remedy(again)
+            .remedy(Remedy::new(format!("find out from its kernel log why {name} went away")).needs_root())
             .avoid(AVOID)
-            .settle(lookup(clue.symptom)),
-    );
+            .verify_command(self.0.lookup())
+    }
 }

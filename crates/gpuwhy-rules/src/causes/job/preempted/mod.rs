@@ -1,26 +1,24 @@
-use gpuwhy_knowledge::kind;
+use crate::engine::prelude::*;
+use crate::support::scheduler::{AVOID, Notice};
 
-use super::record::{AVOID, ended_as, job, lookup, recorded};
-use crate::Cause;
-use crate::case::Case;
-use crate::lead::{Fit, Lead, Leads};
+pub const CAUSE: Cause = Cause::new(CauseId::Preempted, rule);
 
-pub const CAUSE: Cause = Cause::new("preempted", include_str!("page.md"), rule);
+struct Preempted<'a>(Notice<'a>);
 
-fn rule<'a>(case: &Case<'a>, leads: &mut Leads<'a>) {
-    if let Some(record) = ended_as(case, &["PREEMPTED"]) {
-        return leads.add(remedies(recorded(record, "was preempted to make room for other work")));
+fn rule<'a>(case: &Case<'a>, hypotheses: &mut Hypotheses<'_, 'a>) {
+    let messages = [(kind::JOB_PREEMPTED, NearlyAlways), (kind::JOB_REQUEUED, Usual), (kind::JOB_TERMINATED, Sometimes)];
+    if let Some((notice, hypothesis)) = Notice::find(case, &["PREEMPTED"], &messages) {
+        hypotheses.propose(hypothesis, &Preempted(notice));
     }
-    let fits =
-        [(kind::JOB_PREEMPTED, Fit::Settles), (kind::JOB_REQUEUED, Fit::Usual), (kind::JOB_TERMINATED, Fit::Sometimes)];
-    let Some(clue) = case.clue(&fits) else { return };
-    let name = job(clue.symptom);
-    let verb = if clue.fit == Fit::Settles { "was" } else { "may have been" };
-    let lead = Lead::from_clue(clue, &name, format!("{name} {verb} preempted to make room for other work"));
-    leads.add(remedies(lead).avoid(AVOID).settle(lookup(clue.symptom)));
 }
 
-fn remedies(lead: Lead) -> Lead {
-    lead.advise("save checkpoints and let the job start again; under Slurm, submit it with --requeue")
-        .advise("or use a partition, priority class or instance type that is not preempted")
+impl Fault for Preempted<'_> {
+    fn describe(&self, _: &Case, certainty: Certainty) -> Description {
+        let (job, verb) = (self.0.job(), certainty.pick("was", "may have been"));
+        Description::new(&job, format!("{job} {verb} preempted to make room for other work"))
+            .remedy(Remedy::new("save checkpoints and let the job start again; under Slurm, submit it with --requeue"))
+            .remedy(Remedy::new("or use a partition, priority class or instance type that is not preempted"))
+            .avoid(AVOID)
+            .verify_command(self.0.lookup())
+    }
 }

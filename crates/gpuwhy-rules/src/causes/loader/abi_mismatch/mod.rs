@@ -1,19 +1,13 @@
-use gpuwhy_knowledge::{field, kind};
+use crate::engine::prelude::*;
 use gpuwhy_model::facts::{Lack, Namesake, Object, Provides, StrayCopies};
-use gpuwhy_model::{Confidence, Symptom, Text};
 
-use crate::Cause;
-use crate::case::Case;
-use crate::causes::loader::clues::{graded, later_failure, strongest};
-use crate::lead::{Fit, Lead, Leads};
 use crate::support::loading::{FailedLoad, How, attempts, failed_loads, suspects};
 use crate::support::search_path::{owned, prefer};
-use crate::support::tie::Strength;
 
 pub const CAUSE: Cause =
-    Cause::new("abi-mismatch", include_str!("page.md"), rule).checked_by(from_loads).beats(&["library-shadowed"]);
+    Cause::new(CauseId::AbiMismatch, rule).checked_by(from_loads).beats(&[CauseId::LibraryShadowed]);
 
-const AVOID: &str = "a plain reinstall takes the same binary from pip's cache";
+
 
 /// The mangled namespaces of frameworks that keep no C++ ABI between releases, and the libraries that are their own.
 const HOSTS: [(&str, &[&str], &[&str]); 2] = [
@@ -25,20 +19,49 @@ const HOSTS: [(&str, &[&str], &[&str]); 2] = [
     ("tensorflow", &["10tensorflow", "3tsl", "15stream_executor"], &["libtensorflow_", "_pywrap_", "/tensorflow/"]),
 ];
 
-fn rule<'a>(case: &Case<'a>, leads: &mut Leads<'a>) {
-    from_loads(case, leads);
-    if leads.is_empty() || case.has(kind::BUILT_FOR_OTHER_VERSION) {
-        from_message(case, leads);
-    }
+struct Mismatch<'f, 'a> {
+    extension: String,
+    host: String,
+    source: Source<'f, 'a>,
 }
 
-fn from_loads<'a>(case: &Case<'a>, leads: &mut Leads<'a>) {
+enum Source<'f, 'a> {
+    Message(&'a Symptom),
+    Load(Unbound<'f, 'a>),
+}
+
+/// A symbol that the loader's simulation finds nowhere.
+struct Unbound<'f, 'a> {
+    failed: &'f FailedLoad<'a>,
+    path: Text,
+    symbol: &'a str,
+    /// A file that has the same function with another signature, and that signature.
+    namesake: Option<&'a (Text, String)>,
+    /// A library that it links, and another build of that which has the symbol.
+    matching: Option<(&'a Object, &'a Text)>,
+}
+
+fn rule<'a>(case: &Case<'a>, hypotheses: &mut Hypotheses<'_, 'a>) {
+    from_loads(case, hypotheses);
+    let said = case.graded(kind::BUILT_FOR_OTHER_VERSION, |it| Some(Usual.raised_if(it.field(field::UNSURE).is_none())));
+    let symbols = case.graded(kind::UNDEFINED_SYMBOL, |symptom| Some(by_symbol(symptom)?.1));
+    let Some(found @ Match { symptom, .. }) = case.best(said.into_iter().chain(symbols)) else { return };
+    let host = symptom.field(field::HOST).or(by_symbol(symptom).map(|(host, _)| host)).unwrap_or("its host library");
+    let extension = symptom.field(field::BY).map_or_else(|| "an extension".into(), |by| Text::from(by).name().into_owned());
+    
+    let fault = Mismatch { extension, host: host.into(), source: Source::Message(symptom) };
+    hypotheses.propose(found, &fault);
+}
+
+fn from_loads<'a>(case: &Case<'a>, hypotheses: &mut Hypotheses<'_, 'a>) {
     for failed in failed_loads(case).into_iter().chain(unloaded_for_a_symbol(case)) {
         let Lack::Symbol { name, version, .. } = &failed.problem.lack else { continue };
         match failed.problem.better.first() {
-            Some(better) if failed.tie.said.is_some() => leads.rule_out(format!("{} has {name}", better.path)),
-            None if version.is_none() => from_load(case, &failed, name).into_iter().for_each(|lead| leads.add(lead)),
-            _ => {}
+            Some(better) => hypotheses.refute(failed.hypothesis(), format!("{} has {name}", better.path)),
+None if version.is_none() && let Some((fault, answer)) = from_load(case, &failed, name) => {
+hypotheses.propose(failed.hypothesis().answer_at_most(answer), &fault);
+}
+None => {}
         }
     }
 }
@@ -50,7 +73,7 @@ fn unloaded_for_a_symbol<'a>(case: &Case<'a>) -> Vec<FailedLoad<'a>> {
     unloaded.filter_map(|attempt| attempt.bound_at_once(case)).collect()
 }
 
-fn from_load<'a>(case: &Case<'a>, failed: &FailedLoad<'a>, symbol: &str) -> Option<Lead<'a>> {
+fn from_load<'f, 'a>(case: &Case<'a>, failed: &'f FailedLoad<'a>, symbol: &'a str) -> Option<(Mismatch<'f, 'a>, Answer)> {
     let (who, extension) = (failed.who(), failed.needed_by()?);
     let (path, objects) = (&extension.path()?.tidy(), &failed.attempt.load.objects);
     let needed: Vec<&Object> = extension.needs.iter().filter_map(|index| objects.get(*index)).collect();
@@ -70,76 +93,79 @@ fn from_load<'a>(case: &Case<'a>, failed: &FailedLoad<'a>, symbol: &str) -> Opti
         Some((*object, strays.copies.iter().find(has_it)?))
     });
 
-    let (guessed, fit) = host_of(symbol, &path.lossy(), false);
+    let (guessed, likelihood) = host_of(symbol, &path.lossy(), false);
     let file = namesake.map(|(file, _)| file).or(matching.and_then(|(object, _)| object.path()));
     let host = file.map_or(guessed.to_owned(), |file| file.name().into());
-    let is_settled = namesake.is_some() || fit == Fit::Settles || guessed == "Python";
+    let is_settled = namesake.is_some() || likelihood == NearlyAlways || guessed == "Python";
     if !is_settled && failed.attempt.process.is_none() {
         return None;
     }
-    let verb = if is_settled { "was" } else { "may have been" };
-    let headline = format!("{} {verb} built for another version or C++ ABI of {host} than the one in use", path.name());
-    let mut lead = Lead::new(Confidence::Observed, path, headline)
-        .stating(failed.occasion())
-        .because(format!("{} needs {symbol}, which nothing on the search path defines", owned(case, who, path)), path);
-    if let Some((file, other)) = namesake {
-        let how = match (symbol.contains("cxx11"), other.contains("cxx11")) {
-            (true, false) => "built with _GLIBCXX_USE_CXX11_ABI=0",
-            (false, true) => "built with _GLIBCXX_USE_CXX11_ABI=1",
-            _ => "with other parameters",
-        };
-        lead = lead.because(format!("{} has that function {how}: {other}", owned(case, who, file)), file);
-    }
-    if let Some((object, copy)) = matching {
-        lead = prefer(case, who, lead.because(format!("{copy} has it, but is not on the path"), copy), object, copy);
-    }
-    let lead = lead.advise(format!("install or make a build of {} that matches what is installed", path.name()));
-    let lead = if path.lossy().contains("-packages/") { lead.avoid(AVOID) } else { lead };
-    Some(failed.apply_at_most(if is_settled { Strength::Firm } else { Strength::Loose }, lead.settle(failed.settle())))
+    let source = Source::Load(Unbound { failed, path: path.clone(), symbol, namesake, matching });
+let answer = if is_settled { Answer::Observed } else { Answer::Suggests };
+Some((Mismatch { extension: path.name().into(), host, source }, answer))
 }
 
-fn from_message<'a>(case: &Case<'a>, leads: &mut Leads<'a>) {
-    let said = graded(case, kind::BUILT_FOR_OTHER_VERSION, |symptom| {
-        let outlived = symptom.field(field::SURVIVABLE).is_some()
-            && later_failure(case, symptom, &[kind::BUILT_FOR_OTHER_VERSION]);
-        let fit = if symptom.field(field::UNSURE).is_some() { Fit::Usual } else { Fit::Settles };
-        Some(if outlived { Fit::Sometimes } else { fit })
-    });
-    let symbols = graded(case, kind::UNDEFINED_SYMBOL, |symptom| Some(by_symbol(symptom)?.1));
-    let Some(clue) = strongest(case, said.into_iter().chain(symbols)) else { return };
 
-    let symptom = clue.symptom;
-    let host = symptom.field(field::HOST).or(by_symbol(symptom).map(|(host, _)| host)).unwrap_or("its host library");
-    let extension =
-        symptom.field(field::BY).map_or_else(|| "an extension".into(), |by| Text::from(by).name().into_owned());
-    let verb = if clue.fit == Fit::Settles { "was" } else { "may have been" };
-    let headline = format!("{extension} {verb} built for another version or C++ ABI of {host} than the one in use");
-    let lead = Lead::from_clue(clue, &extension, headline)
-        .advise(format!("install the build of it that was made for this version of {host}"))
-        .advise("or rebuild it here; with pip, pass --no-build-isolation --no-cache-dir --no-binary and its name")
-        .avoid(AVOID);
-    leads.add(match symptom.field(field::BY) {
-        Some(by) => lead.settle(format!("gpuwhy libs {}", Text::from(by).quoted())),
-        None => lead.settle("python3 -m pip check"),
-    });
+impl Fault for Mismatch<'_, '_> {
+    fn describe(&self, case: &Case, certainty: Certainty) -> Description {
+        const AVOID: &str = "a plain reinstall takes the same binary from pip's cache";
+        let (Mismatch { extension, host, source }, verb) = (self, certainty.pick("was", "may have been"));
+        let headline = format!("{extension} {verb} built for another version or C++ ABI of {host} than the one in use");
+        let install = Remedy::new(format!("install or make a build of {extension} that matches this version of {host}"));
+        match source {
+            Source::Message(symptom) => {
+                let libs = |by| format!("gpuwhy libs {}", Text::from(by).quoted());
+                Description::new(extension, headline)
+                    .remedy(install)
+                    .remedy(Remedy::new("to rebuild it with pip, pass --no-build-isolation --no-cache-dir --no-binary and its name"))
+                    .avoid(AVOID)
+                    .verify_command(symptom.field(field::BY).map_or("python3 -m pip check".into(), libs))
+            }
+            Source::Load(unbound) => {
+                let description = unbound.add_to(case, Description::new(&unbound.path, headline)).remedy(install);
+                if unbound.path.lossy().contains("-packages/") { description.avoid(AVOID) } else { description }
+            }
+        }
+    }
+}
+
+impl Unbound<'_, '_> {
+    fn add_to(&self, case: &Case, description: Description) -> Description {
+        let (Unbound { failed, path, symbol, .. }, who) = (self, self.failed.who());
+        let mut description = description
+            .stating(failed.occasion())
+            .because(format!("{} needs {symbol}, which nothing on the search path defines", owned(case, who, path)), path);
+        if let Some((file, other)) = self.namesake {
+            let how = match (symbol.contains("cxx11"), other.contains("cxx11")) {
+                (true, false) => "built with _GLIBCXX_USE_CXX11_ABI=0",
+                (false, true) => "built with _GLIBCXX_USE_CXX11_ABI=1",
+                _ => "with other parameters",
+            };
+            description = description.because(format!("{} has that function {how}: {other}", owned(case, who, file)), file);
+        }
+        if let Some((object, copy)) = self.matching {
+            description = prefer(case, who, description.because(format!("{copy} has it, but is not on the path"), copy), object, copy);
+        }
+        description.verify_command(failed.verify_command()).critical_if(failed.is_critical())
+    }
 }
 
 /// The library that should have defined the symbol, and how well its absence fits.
-fn by_symbol(symptom: &Symptom) -> Option<(&'static str, Fit)> {
+fn by_symbol(symptom: &Symptom) -> Option<(&'static str, Likelihood)> {
     Some(host_of(symptom.field(field::SYMBOL)?, symptom.field(field::BY)?, symptom.field(field::VERSION).is_some()))
 }
 
-fn host_of(symbol: &str, by: &str, is_versioned: bool) -> (&'static str, Fit) {
+fn host_of(symbol: &str, by: &str, is_versioned: bool) -> (&'static str, Likelihood) {
     let scope = symbol.strip_prefix("_Z").map(|rest| rest.trim_start_matches(|c: char| c.is_ascii_uppercase()));
     let host =
         HOSTS.iter().find(|(_, spaces, _)| spaces.iter().any(|space| scope.is_some_and(|s| s.starts_with(space))));
     match host {
         // A framework's own parts were built together, so one of them has met another installation.
-        Some((host, _, own)) if own.iter().any(|part| by.contains(part)) => (host, Fit::Sometimes),
-        Some((host, ..)) => (host, Fit::Settles),
-        None if symbol.trim_start_matches('_').starts_with("Py") => ("Python", Fit::Usual),
-        None if is_versioned => ("a library", Fit::Rare),
-        None if scope.is_some() => ("a C++ library", Fit::Usual),
-        None => ("a library", Fit::Sometimes),
+        Some((host, _, own)) if own.iter().any(|part| by.contains(part)) => (host, Sometimes),
+        Some((host, ..)) => (host, NearlyAlways),
+        None if symbol.trim_start_matches('_').starts_with("Py") => ("Python", Usual),
+        None if is_versioned => ("a library", Rare),
+        None if scope.is_some() => ("a C++ library", Usual),
+        None => ("a library", Sometimes),
     }
 }

@@ -20,11 +20,14 @@ pub fn identify(architecture: &str, code: &[u8]) -> Instruction {
 }
 
 fn arm(word: u32) -> Instruction {
-    match () {
-        _ if word >> 16 == 0 => Trap,
-        _ if word >> 25 & 0xf == 0b0010 => Extension("SVE", &["sve", "sve2"]),
-        _ if word & 0x3f20_0c00 == 0x3820_0000 || word & 0x3fa0_7c00 == 0x08a0_7c00 => Extension("LSE", &["atomics"]),
-        _ => Unknown,
+    if word >> 16 == 0 {
+        Trap
+    } else if word >> 25 & 0xf == 0b0010 {
+        Extension("SVE", &["sve", "sve2"])
+    } else if word & 0x3f20_0c00 == 0x3820_0000 || word & 0x3fa0_7c00 == 0x08a0_7c00 {
+        Extension("LSE", &["atomics"])
+    } else {
+        Unknown
     }
 }
 

@@ -1,16 +1,11 @@
-use gpuwhy_knowledge::{field, kind};
-use gpuwhy_model::facts::{Api, Who};
-use gpuwhy_model::{Change, Confidence, End, Level, Process, Symptom, Text, signal};
+use crate::engine::prelude::*;
+use gpuwhy_model::facts::{Api};
+use gpuwhy_model::{Change, End, Level, Process, signal};
 
-use crate::Cause;
-use crate::case::Case;
-use crate::causes::loader::clues::{near, strongest};
-use crate::lead::{Clue, Fit, Lead, Leads};
 use crate::support::loading::{How, attempts, driver_loads, surveyed, suspects};
 use crate::support::search_path::{link_first, owned, preload, stop_preloading};
-use crate::support::tie::{Mishap, Strength, tie};
 
-pub const CAUSE: Cause = Cause::new("duplicate-runtime", include_str!("page.md"), rule).checked_by(check);
+pub const CAUSE: Cause = Cause::new(CauseId::DuplicateRuntime, rule).checked_by(check);
 
 /// Runtimes that a process can hold only once, each with the names that its libraries start with.
 const FAMILIES: [(&str, &[&str]); 5] = [
@@ -27,8 +22,16 @@ struct Pair<'a> {
     copies: [&'a Text; 2],
 }
 
-fn rule<'a>(case: &Case<'a>, leads: &mut Leads<'a>) {
-    let kinds = [kind::RUNTIME_LOADED_TWICE, kind::REGISTERED_TWICE];
+/// What a library says when it finds its state already set up.
+const TWICE: Topic = Topic::new(&["already initiali*", "already registered", "more than once", "multiple copies", "two copies", "twice"]);
+
+enum Duplicate<'f, 'a> {
+    Loaded { pair: &'f Pair<'a>, process: Option<&'a Process> },
+    /// With the lines of a listing that show both.
+    Reported { runtime: &'a str, listed: Vec<&'a Symptom> },
+}
+
+fn rule<'a>(case: &Case<'a>, hypotheses: &mut Hypotheses<'_, 'a>) { let kinds = [kind::RUNTIME_LOADED_TWICE, kind::REGISTERED_TWICE];
     let said = kinds.into_iter().find_map(|kind| case.symptom(kind));
     for process in suspects(case) {
         let files = files_of(case, process);
@@ -36,42 +39,44 @@ fn rule<'a>(case: &Case<'a>, leads: &mut Leads<'a>) {
         let is_meant = |pair: &Pair| said.is_some_and(|said| said.field(field::RUNTIME) == Some(&pair.runtime));
         let is_meant_here = pairs.iter().any(is_meant);
         let complains =
-            said.is_some() || case.evidence.output.tail.iter().rev().take(4).any(|line| speaks_of_two(&line.text));
+            said.is_some() || case.ending.is_about(TWICE);
         let is_new = |pair: &Pair| pairs.iter().all(|known| known.copies != pair.copies);
         pairs.extend(namesakes(&files).filter(|pair| complains && !is_meant_here && is_new(pair)));
         for pair in pairs {
             let words = pair.copies.map(|copy| copy.name().into_owned());
             let is_told = is_meant(&pair) || (complains && !is_meant_here && !is_a_family(&pair, said));
-            let tie = tie(case, Mishap { process, step: None, words: &[], kinds: if is_told { &kinds } else { &[] } });
+            
             let within = [process.ended_by.as_ref(), process.fault.as_ref().and_then(|fault| fault.running.as_ref())];
             let stem = |name: &str| name.split(".so").next().unwrap_or_default().to_owned();
             let ended_there =
                 within.iter().flatten().any(|file| words.iter().any(|word| stem(word) == stem(&file.name())));
             let crashed = matches!(process.end, Some(End::Signal(signal::SEGV | signal::ABRT)));
             // Many programs live with two copies, so their being there is not enough.
-            let most = match () {
-                _ if is_meant(&pair) => Strength::Firm,
-                _ if is_told || (ended_there && pair.runtime == "MPI") => Strength::Close,
-                _ if ended_there || (crashed && pair.runtime != "OpenMP") => Strength::Loose,
-                _ => continue,
-            };
-            let lead = finding(case, process.who(), Some(process), &pair);
-            leads.add(tie.at_most(most).apply(lead));
+            let answer = if is_meant(&pair) {
+    Answer::Observed
+} else if is_told || (ended_there && pair.runtime == "MPI") {
+    Answer::Confirms
+} else if ended_there || (crashed && pair.runtime != "OpenMP") {
+    Answer::Suggests
+} else {
+    continue;
+};
+let hypothesis = Hypothesis::in_process(process).answer(answer);
+let hypothesis = if is_told { hypothesis.leading_to(&kinds).about(TWICE) } else { hypothesis };
+hypotheses.propose(hypothesis, &Duplicate::Loaded { pair: &pair, process: Some(process) });
         }
     }
-    if leads.is_empty() {
-        from_message(case, leads);
-    }
+    from_message(case, hypotheses);
 }
 
-fn check<'a>(case: &Case<'a>, leads: &mut Leads<'a>) {
+fn check<'a>(case: &Case<'a>, hypotheses: &mut Hypotheses<'_, 'a>) {
     let mapped = case.evidence.survey.iter().map(|survey| survey.mapped.iter().collect());
     let loads =
         surveyed(case).into_iter().map(|attempt| attempt.load.objects.iter().filter_map(|o| o.path()).collect());
     for files in mapped.chain(loads).collect::<Vec<Vec<&Text>>>() {
         // Distributions give each LLVM its own symbol versions, so that two can be loaded.
         for pair in pairs(&files).iter().filter(|pair| pair.runtime != "LLVM") {
-            leads.add(finding(case, Who::Shell, None, pair));
+            hypotheses.warn(Answer::Observed, &Duplicate::Loaded { pair, process: None });
         }
     }
 }
@@ -81,11 +86,6 @@ fn is_a_family(pair: &Pair, said: Option<&Symptom>) -> bool {
     said.is_some() && FAMILIES.iter().any(|(runtime, _)| *runtime == pair.runtime)
 }
 
-fn speaks_of_two(line: &str) -> bool {
-    let phrases =
-        ["already initiali", "already registered", "more than once", "multiple copies", "two copies", "twice"];
-    phrases.iter().any(|phrase| line.to_lowercase().contains(phrase))
-}
 
 fn files_of<'a>(case: &Case<'a>, process: &'a Process) -> Vec<&'a Text> {
     match case.level() {
@@ -126,65 +126,72 @@ fn namesakes<'a>(files: &[&'a Text]) -> Option<Pair<'a>> {
     })
 }
 
-fn finding<'a>(case: &Case<'a>, who: Who, process: Option<&Process>, pair: &Pair) -> Lead<'a> {
+fn of_pair(case: &Case, who: Who, process: Option<&Process>, pair: &Pair) -> Description {
     let Pair { runtime, copies: [first, second] } = pair;
     let headline = format!("two copies of {runtime} are in one process: {first} and {second}");
-    let mut lead = Lead::new(Confidence::Observed, runtime, headline)
+    let mut description = Description::new( runtime, headline)
         .because(format!("the first is {}", owned(case, who, first)), first)
         .because(format!("the second is {}", owned(case, who, second)), second);
-    lead = lead.cure(
-        case,
-        who,
-        "stop preloading one",
-        pair.copies.iter().find_map(|copy| stop_preloading(case, who, copy)),
-    );
+    description = description.remedy(case.remedy_by(who, "stop preloading one", pair.copies.iter().find_map(|copy| stop_preloading(case, who, copy))));
     // Each of two drivers may bring its own.
     let drivers = process.filter(|_| runtime == "LLVM").map(|p| driver_loads(case, who, Some(&p.program), Api::OpenCl));
     for copy in pair.copies {
         let mut drivers = drivers.iter().flatten();
         if let Some((driver, _)) = drivers.find(|(_, load)| load.objects.iter().any(|o| o.path() == Some(copy))) {
             let only = [Change::set("OCL_ICD_VENDORS", &driver.registered_in)];
-            lead = lead.cure(case, who, format!("use only the driver {}", driver.library), only);
+            description = description.remedy(case.remedy_by(who, format!("use only the driver {}", driver.library), only));
         }
     }
     // Intel's and LLVM's OpenMP also serve programs built for GNU's, and one copy of a soname serves all its users.
     let [kept, other] = if first.name().starts_with("libgomp") { [second, first] } else { [first, second] };
     if runtime == "OpenMP" || first.name() == second.name() {
         let link = link_first(case, who, other, kept).filter(|_| first.name() != second.name());
-        lead = lead.cure(case, who, format!("let {} serve for both", kept.name()), link);
-        lead = lead.cure(case, who, format!("load {} first, in this job only", kept.name()), preload(kept));
+        description = description.remedy(case.remedy_by(who, format!("let {} serve for both", kept.name()), link));
+        description = description.remedy(case.remedy_by(who, format!("load {} first, in this job only", kept.name()), preload(kept)));
     }
-    hints(case, who, lead, runtime)
-        .advise("take the packages that bring it from one source, so that they share one copy")
-        .settle(format!("LD_DEBUG=files {} 2>&1 | grep 'needed by'", case.command()))
+    description
 }
 
-fn hints<'a>(case: &Case<'a>, who: Who, lead: Lead<'a>, runtime: &str) -> Lead<'a> {
-    match runtime {
-        _ if case.symptoms(kind::RUNTIME_LOADED_TWICE).any(|said| said.field(field::SECOND) == Some("libgomp")) => {
-            lead.cure(case, who, "make MKL use GNU's runtime too", [Change::set("MKL_THREADING_LAYER", "GNU")])
+
+impl Fault for Duplicate<'_, '_> {
+    fn describe(&self, case: &Case, certainty: Certainty) -> Description {
+        let (mut description, who, runtime) = match *self {
+            Duplicate::Loaded { pair, process } => {
+                let who = process.map_or(Who::Shell, Process::who);
+                (of_pair(case, who, process, pair), who, &*pair.runtime)
+            }
+            Duplicate::Reported { runtime, ref listed } => {
+                let headline = format!("two copies of {runtime} {} in one process", certainty.pick("are", "seem to be"));
+                (Description::new(runtime, headline).citing(listed.iter().copied()), Who::Shell, runtime)
+            }
+        };
+        if case.symptoms(kind::RUNTIME_LOADED_TWICE).any(|said| said.field(field::SECOND) == Some("libgomp")) {
+            let gnu = [Change::set("MKL_THREADING_LAYER", "GNU")];
+            description = description.remedy(case.remedy_by(who, "make MKL use GNU's runtime too", gnu));
+        } else if runtime == "OpenMP" {
+            description = description.avoid("KMP_DUPLICATE_LIB_OK=TRUE hides the check, and results can then be silently wrong");
+        } else if runtime == "LLVM" {
+            description = description.remedy(Remedy::new("if two OpenCL drivers bring it, name only one's vendor file in OCL_ICD_VENDORS"));
         }
-        "OpenMP" => lead.avoid("KMP_DUPLICATE_LIB_OK=TRUE hides the check, and results can then be silently wrong"),
-        "LLVM" => lead.advise("if two OpenCL drivers bring it, name only one's vendor file in OCL_ICD_VENDORS"),
-        _ => lead,
+        let show = format!("LD_DEBUG=files {} 2>&1 | grep 'needed by'", case.command());
+        let list = Remedy::new("list what is loaded, to find both copies").command(&show);
+        description
+            .remedy(Remedy::new("take the packages that bring it from one source, so that they share one copy"))
+            .remedy(matches!(self, Duplicate::Reported { .. }).then_some(list))
+            .verify_command(show)
     }
 }
 
-fn from_message<'a>(case: &Case<'a>, leads: &mut Leads<'a>) {
-    let said = case.clue(&[(kind::RUNTIME_LOADED_TWICE, Fit::Settles), (kind::REGISTERED_TWICE, Fit::Usual)]);
+fn from_message<'a>(case: &Case<'a>, hypotheses: &mut Hypotheses<'_, 'a>) {
+    let said = case.best_match(&[(kind::RUNTIME_LOADED_TWICE, NearlyAlways), (kind::REGISTERED_TWICE, Usual)]);
     let listed = listed_twice(case);
-    let by_listing = listed.map(|(_, [_, symptom])| Clue { symptom, fit: Fit::Usual });
-    let Some(clue) = strongest(case, said.into_iter().chain(by_listing)) else { return };
+    let by_listing = listed.map(|(_, [_, symptom])| Match::new(symptom, Usual));
+    let Some(found) = case.best(said.into_iter().chain(by_listing)) else { return };
 
-    let runtime = clue.symptom.field(field::RUNTIME).or(listed.map(|(runtime, _)| runtime)).unwrap_or("a runtime");
-    let verb = if clue.fit == Fit::Settles { "are" } else { "seem to be" };
+    let runtime = found.symptom.field(field::RUNTIME).or(listed.map(|(runtime, _)| runtime)).unwrap_or("a runtime");
+    
     let copies = listed.into_iter().filter(|(family, _)| *family == runtime).flat_map(|(_, copies)| copies);
-    let lead = Lead::from_clue(clue, runtime, format!("two copies of {runtime} {verb} loaded into one process"))
-        .citing(copies.filter(|copy| copy.line != clue.symptom.line).collect::<Vec<_>>());
-    let lead = hints(case, Who::Shell, lead, runtime);
-    let show = format!("LD_DEBUG=files {} 2>&1 | grep 'calling init'", case.command());
-    let lead = lead.advise("take the packages that bring it from one source, so that they share one copy");
-    leads.add(lead.fix("list what is loaded, to find both copies", &show).settle(show));
+    hypotheses.propose(found, &Duplicate::Reported { runtime, listed: copies.collect() });
 }
 
 /// Two libraries of one family in one listing by ldd.
@@ -193,7 +200,7 @@ fn listed_twice<'a>(case: &Case<'a>) -> Option<(&'static str, [&'a Symptom; 2])>
         let of_family =
             |line: &&Symptom| line.field(field::LIBRARY).is_some_and(|l| names.iter().any(|n| l.starts_with(n)));
         let first = case.symptoms(kind::RESOLVED_LIBRARY).find(of_family)?;
-        let mut others = near(case, kind::RESOLVED_LIBRARY, first).filter(of_family);
+        let mut others = case.near(kind::RESOLVED_LIBRARY, first).filter(of_family);
         Some((runtime, [first, others.find(|other| other.field(field::LIBRARY) != first.field(field::LIBRARY))?]))
     })
 }

@@ -1,27 +1,23 @@
-use gpuwhy_knowledge::{field, kind};
-use gpuwhy_model::facts::{
-    Alteration, Altered, Api, Load, LoadOf, Object, Problem, Provenance, Reason, StrayCopies, Vendor, VendorOf, Who,
-};
-use gpuwhy_model::{Change, Confidence, End, Failure, Level, Process, Statement, Text, signal};
+mod description;
 
-use crate::Cause;
-use crate::case::Case;
-use crate::causes::loader::altered::{altered, hazard};
-use crate::causes::loader::clues::graded;
-use crate::lead::{Fit, Lead, Leads};
+use crate::engine::prelude::*;
+use gpuwhy_model::facts::{Alteration, Altered, Api, Load, LoadOf, Object, Problem, Provenance, Reason, StrayCopies, Vendor, VendorOf};
+use gpuwhy_model::{Change, End, Failure, Level, Process, signal};
+
+use crate::causes::loader::altered::altered;
 use crate::support::loading::{dlopen, driver_loads, failed_loads};
 use crate::support::search_path::{owned, prefer};
-use crate::support::tie::{Mishap, Strength, Tie, tie};
 
-pub const CAUSE: Cause = Cause::new("gl-vendor-conflict", include_str!("page.md"), rule)
-    .beats(&["library-shadowed", "library-too-old"])
+pub const CAUSE: Cause = Cause::new(CauseId::GlVendorConflict, rule)
+    .beats(&[CauseId::LibraryShadowed, CauseId::LibraryTooOld])
     .checked_by(check)
     .also_on_success();
 
-const AVOID: &str = "deleting or relinking the system's GL libraries breaks the other vendor's driver and the desktop";
+
 
 /// One vendor's driver that gets another's GL.
 struct Conflict<'a> {
+who: Who,
     load: &'a Load,
     driver: &'a Text,
     /// `None` for a registered driver that does not say whose it is.
@@ -30,7 +26,20 @@ struct Conflict<'a> {
     gl_maker: &'a Provenance,
 }
 
-fn rule<'a>(case: &Case<'a>, leads: &mut Leads<'a>) {
+impl Conflict<'_> {
+    fn answer(&self) -> Answer {
+        if self.maker.is_some() { Answer::Observed } else { Answer::Suggests }
+    }
+}
+
+/// The same, where only a message tells of it.
+struct Suspected<'a> {
+    user: &'static str,
+    /// A line of `ldd` that shows a vendor's GL.
+    vendors_own: Option<&'a Symptom>,
+}
+
+fn rule<'a>(case: &Case<'a>, hypotheses: &mut Hypotheses<'_, 'a>) {
     let mut examined: Vec<&Text> = Vec::new();
     let mut processes: Vec<&Process> = case.processes().iter().collect();
     processes.sort_by_key(|process| !process.failed());
@@ -38,24 +47,20 @@ fn rule<'a>(case: &Case<'a>, leads: &mut Leads<'a>) {
         if !examined.contains(&&process.program) && may_have_vendor_gl(case, process) {
             examined.push(&process.program);
             for conflict in conflicts(case, process) {
-                let lead = finding(case, process.who(), &conflict);
-                leads.add(if case.failed() { blame(case, process, &conflict).apply(lead) } else { lead });
+                hypotheses.propose(hypothesis(case, process, &conflict), &conflict);
             }
         }
     }
-    if leads.is_empty() && case.failed() {
-        from_message(case, leads);
-    }
+    from_message(case, hypotheses);
 }
 
-fn check<'a>(case: &Case<'a>, leads: &mut Leads<'a>) {
+fn check<'a>(case: &Case<'a>, hypotheses: &mut Hypotheses<'_, 'a>) {
     let program = case.evidence.survey.as_ref().and_then(|survey| survey.program.as_ref());
     let registered = driver_loads(case, Who::Shell, program, Api::OpenCl).into_iter().map(|(_, load)| (load, true));
     for conflict in among(case, Who::Shell, registered, None) {
-        let lead = finding(case, Who::Shell, &conflict);
-        leads.add(if conflict.load.problems.iter().any(Problem::stops_load) { lead.critical() } else { lead });
+        hypotheses.warn(conflict.answer(), &conflict);
     }
-    altered(case).filter(|file| is_vendors_gl(case, file)).for_each(|file| leads.add(hazard(file)));
+    altered(case).filter(|file| is_vendors_gl(case, file)).for_each(|file| hypotheses.warn(Answer::Observed, file));
 }
 
 /// Whether one vendor's own GL has taken the place of the system's.
@@ -82,7 +87,7 @@ fn may_have_vendor_gl(case: &Case, process: &Process) -> bool {
     let opened_as_gl = process.libraries.iter().filter(|library| is_gl(&library.path)).map(|library| &library.file);
     let named_like_gl =
         process.code().filter(|file| is_gl(file) || (case.level() == Level::Events && file.name().contains("GL")));
-    let blind = case.failed() && case.level() < Level::Calls && (process.failed() || process.id == 0);
+    let blind = case.ending.is_failure() && case.level() < Level::Calls && (process.failed() || process.id == 0);
     blind
         || opened_as_gl
             .chain(named_like_gl)
@@ -133,7 +138,7 @@ fn among<'a>(
                     break;
                 }
                 if foreign && found.iter().all(|known| known.gl.path() != gl.path()) {
-                    found.push(Conflict { load, driver, maker, gl, gl_maker });
+                    found.push(Conflict { who, load, driver, maker, gl, gl_maker });
                 }
             }
         }
@@ -141,125 +146,19 @@ fn among<'a>(
     found
 }
 
-fn finding<'a>(case: &Case<'a>, who: Who, conflict: &Conflict<'a>) -> Lead<'a> {
-    let Conflict { load, driver, maker, gl, gl_maker } = *conflict;
-    let name = &gl.name;
-    let winner = gl.chosen.clone().expect("its vendor was read from its path");
-    let whose = maker.map_or_else(|| "another vendor".to_owned(), |maker| maker.vendor.to_string());
-    let headline =
-        format!("{whose}'s driver {} gets {}'s own {name}, from {}", driver.name(), gl_maker.vendor, winner.path.dir());
-    let mut lead =
-        Lead::new(if maker.is_some() { Confidence::Observed } else { Confidence::Possible }, &winner.path, headline)
-            .because(
-                format!("{driver} needs {name}, and gets {} through {}", winner.path, winner.reason),
-                "loader simulation",
-            )
-            .because(
-                format!("that file is {}'s own, not the neutral glvnd: {}", gl_maker.vendor, gl_maker.sign),
-                &winner.path,
-            );
-    if let Some(problem) = load.problems.iter().find(|problem| problem.stops_load()) {
-        lead = lead.because(format!("it lacks {}, so the driver cannot load", problem.lack), "loader simulation");
-    }
 
-    let suits = |path: &Text| {
-        vendor(case, who, path)
-            .is_some_and(|other| !is_exclusive(&other) || Some(other.vendor) == maker.map(|m| m.vendor))
-    };
-    let losers = gl.losers.iter().filter(|loser| loser.unfit.is_none());
-    let on_path = losers.map(|loser| &loser.copy.path).find(|path| suits(path));
-    let stray = || {
-        case.ask(StrayCopies { who, name: name.clone(), near: vec![driver.clone(), winner.path.clone()] })?
-            .copies
-            .iter()
-            .find(|path| suits(path))
-    };
-    lead = match on_path.or_else(stray) {
-        Some(better) => {
-            let lead = lead.because(format!("{} would suit the driver", owned(case, who, better)), better);
-            // A RUNPATH comes before only these, and serves only the file that has it.
-            let is_direct = gl.parent.and_then(|index| load.objects.get(index)).and_then(Object::path) == Some(driver);
-            let would_win = is_direct
-                && matches!(winner.reason, Reason::Cache | Reason::SystemDirectory)
-                && better.name() == name.name();
-            let runpath = would_win.then(|| Change::Runpath {
-                file: driver.clone(),
-                directory: better.dir(),
-                library: name.clone(),
-            });
-            prefer(case, who, lead, gl, better).cure(
-                case,
-                who,
-                "or set the driver's RUNPATH, if you may write it",
-                runpath,
-            )
-        }
-        None => lead
-            .because(
-                format!("no other {name} is left; the vendor's installer may have removed the system's"),
-                "file system",
-            )
-            .ask_admin(format!(
-                "reinstall the distribution's {name} (libgl1 or libglvnd-glx), for this program's ELF class"
-            )),
-    };
-    if winner.reason == Reason::Cache {
-        lead = lead.ask_admin(format!(
-            "take {} out of /etc/ld.so.conf.d, or install the vendor's glvnd driver",
-            winner.path.dir()
-        ));
-    }
-    lead.avoid(AVOID).settle(format!("gpuwhy libs {}", driver.quoted()))
-}
 
-fn blame<'a>(case: &Case<'a>, process: &'a Process, conflict: &Conflict<'a>) -> Tie {
-    if conflict.load.problems.iter().any(Problem::stops_load)
-        && let Some(failed) =
-            failed_loads(case).into_iter().find(|failed| std::ptr::eq(failed.attempt.load, conflict.load))
-    {
-        return failed.tie;
-    }
-    // The driver loaded. What the two libraries then do to each other leaves no trace, so this is never `observed`.
-    let kinds = [kind::AMD_SEMAPHORE_ABORT, kind::NO_PLATFORM, kind::NO_OPENCL_DEVICE, kind::OPENCL_CALL_FAILED];
-    let mut tie = tie(case, Mishap { process, step: None, words: &[], kinds: &kinds });
-    let running = process.fault.as_ref().and_then(|fault| fault.running.as_ref());
-    let hung = case.evidence.run.as_ref().is_some_and(|run| run.failure == Some(Failure::TimedOut));
-    let is_of_the_conflict = |file: &&Text| {
-        let opened_as = process.libraries.iter().find(|library| library.file == **file).map(|library| &library.path);
-        opened_as.is_some_and(|path| conflict.load.objects.iter().any(|object| object.path() == Some(path)))
-    };
-    let most = match process.end {
-        _ if running == Some(&process.program) => Strength::None,
-        _ if tie.said.is_some() || hung => Strength::Close,
-        Some(end) if let Some(file) = process.ended_by.as_ref().filter(is_of_the_conflict) => {
-            tie.said = Some(Statement::new(format!("{} {end}, from within {}", process.name(), file.name()), "trace"));
-            Strength::Close
-        }
-        Some(End::Signal(signal::ABRT))
-            if case.symptoms(kind::ASSERTION_FAILED).any(|s| s.line.text.contains(" main")) =>
-        {
-            Strength::None
-        }
-        Some(end @ End::Signal(_)) => {
-            tie.said = Some(Statement::new(format!("{} {end} with both loaded", process.name()), "trace"));
-            Strength::Close
-        }
-        _ => Strength::Loose,
-    };
-    tie.at_most(most)
-}
-
-fn from_message<'a>(case: &Case<'a>, leads: &mut Leads<'a>) {
+fn from_message<'a>(case: &Case<'a>, hypotheses: &mut Hypotheses<'_, 'a>) {
     // The parts of one GL stack call each other by these names.
-    let private = graded(case, kind::UNDEFINED_SYMBOL, |line| {
+    let private = case.graded(kind::UNDEFINED_SYMBOL, |line| {
         let symbol = line.field(field::SYMBOL).filter(|_| !case.is_live())?;
         ["_glapi_", "_nv0", "__glDispatch", "__GLXGL_"]
             .iter()
             .any(|start| symbol.starts_with(start))
-            .then_some(Fit::Usual)
+            .then_some(Usual)
     });
-    let said = case.clue(&[(kind::AMD_SEMAPHORE_ABORT, Fit::Usual), (kind::NO_GLX_VISUAL, Fit::Usual)]);
-    let Some(mut clue) = said.or(private.first().copied()) else { return };
+    let said = case.best_match(&[(kind::AMD_SEMAPHORE_ABORT, Usual), (kind::NO_GLX_VISUAL, Usual)]);
+    let Some(mut found) = said.or(private.first().copied()) else { return };
     let vendors_own = case.symptoms(kind::RESOLVED_LIBRARY).find(|line| {
         let path = line.field(field::PATH).unwrap_or_default();
         is_gl(&line.field(field::LIBRARY).unwrap_or_default().into())
@@ -268,14 +167,39 @@ fn from_message<'a>(case: &Case<'a>, leads: &mut Leads<'a>) {
     if !case.is_live()
         && (vendors_own.is_some() || case.symptoms(kind::NO_GLX_VISUAL).any(|s| s.field(field::VENDOR).is_some()))
     {
-        clue = clue.with(Fit::Settles);
+        found = found.with(NearlyAlways);
     }
-    let subject = vendors_own.and_then(|line| line.field(field::PATH)).unwrap_or("libGL.so.1");
-    let user = if kind::AMD_SEMAPHORE_ABORT.matches(clue.symptom) { "AMD's OpenCL driver" } else { "the display" };
-    let lead = Lead::from_clue(clue, subject, format!("{user} seems to get another vendor's own GL library"))
-        .citing(vendors_own)
-        .advise("put the directory of Mesa's or glvnd's libGL.so.1 first on LD_LIBRARY_PATH, for this program only")
-        .avoid(AVOID)
-        .settle("ldconfig -p | grep libGL.so.1");
-    leads.add(lead);
+    
+    let user = if kind::AMD_SEMAPHORE_ABORT.matches(found.symptom) { "AMD's OpenCL driver" } else { "the display" };
+    hypotheses.propose(found, &Suspected { user, vendors_own });
 }
+
+fn hypothesis<'a>(case: &Case<'a>, process: &'a Process, conflict: &Conflict<'a>) -> Hypothesis<'a> {
+    if !case.ending.is_failure() {
+        return Hypothesis::state(conflict.answer());
+    }
+    if conflict.load.problems.iter().any(Problem::stops_load)
+        && let Some(failed) = failed_loads(case).into_iter().find(|failed| std::ptr::eq(failed.attempt.load, conflict.load))
+    {
+        return failed.hypothesis().answer_at_most(conflict.answer());
+    }
+    let is_of_the_conflict = |file: &Text| {
+        let opened_as = process.libraries.iter().find(|library| library.file == *file).map(|library| &library.path);
+        opened_as.is_some_and(|path| conflict.load.objects.iter().any(|object| object.path() == Some(path)))
+    };
+    let running = process.fault.as_ref().and_then(|fault| fault.running.as_ref());
+    let is_its_own = running == Some(&process.program) || case.symptoms(kind::ASSERTION_FAILED).any(|it| it.line.text.contains(" main"));
+    // The driver loaded. What the two libraries then do to each other leaves no trace, so this is never `observed`.
+    let hypothesis = if process.ended_by.as_ref().is_some_and(is_of_the_conflict) {
+        Hypothesis::fatal_to(process)
+    } else if is_its_own {
+        return Hypothesis::state(conflict.answer());
+    } else if case.ending.is_timed_out || matches!(process.end, Some(End::Signal(_))) {
+        Hypothesis::in_process(process)
+    } else {
+        Hypothesis::in_process(process).need(Need::Probed)
+    };
+    let kinds = [kind::AMD_SEMAPHORE_ABORT, kind::NO_PLATFORM, kind::NO_OPENCL_DEVICE, kind::OPENCL_CALL_FAILED];
+    hypothesis.leading_to(&kinds).answer(conflict.answer().min(Answer::Confirms))
+}
+

@@ -1,16 +1,12 @@
-use gpuwhy_knowledge::{field, kind};
+use gpuwhy_model::Process;
+use crate::engine::prelude::*;
 use gpuwhy_model::facts::{Api, Defect, Defective, Driver, Lack, Load, StrayCopies, Strays};
-use gpuwhy_model::{Change, Confidence, End, Failure, Role, Text, signal};
+use gpuwhy_model::{Change, End, Failure, Role, signal};
 
-use crate::Cause;
-use crate::case::Case;
-use crate::causes::loader::clues::{graded, strongest};
 use crate::causes::loader::registry::{Drivers, in_use, own_lack};
-use crate::lead::{Clue, Fit, Lead, Leads};
-use crate::support::tie::{Strength, Tie};
 
 pub const CAUSE: Cause =
-    Cause::new("icd-broken", include_str!("page.md"), rule).checked_by(rule).beats(&["library-missing", "icd-missing"]);
+    Cause::new(CauseId::IcdBroken, rule).checked_by(rule).beats(&[CauseId::LibraryMissing, CauseId::IcdMissing]);
 
 /// How the libraries that OpenCL's vendor files name begin. Nothing else asks for them.
 const DRIVERS: [&str; 7] =
@@ -25,26 +21,42 @@ struct Broken<'a> {
     blocks: bool,
 }
 
-fn rule<'a>(case: &Case<'a>, leads: &mut Leads<'a>) {
+enum BrokenFile<'f, 'a> {
+    /// With the driver that it should name.
+    Seen(&'f Drivers<'a>, &'f Broken<'a>, Option<&'f Text>),
+    Reported(&'a Symptom),
+}
+
+impl Fault for BrokenFile<'_, '_> {
+    fn describe(&self, case: &Case, _: Certainty) -> Description {
+        match *self {
+            BrokenFile::Seen(drivers, broken, right) => as_seen(case, drivers, broken, right),
+            BrokenFile::Reported(symptom) => as_reported(case, symptom),
+        }
+    }
+}
+
+fn rule<'a>(case: &Case<'a>, hypotheses: &mut Hypotheses<'_, 'a>) {
+let message = message(case);
+message.inspect(|found| hypotheses.propose(*found, &BrokenFile::Reported(found.symptom)));
     for drivers in in_use(case) {
         let defective = drivers.registry.defects.iter().map(from_defect);
         let stale = drivers.loads.iter().filter_map(|(driver, load)| from_load(case, &drivers, driver, load));
         let found: Vec<Broken> = defective.chain(stale).collect();
-        if found.is_empty() && !drivers.loads.is_empty() {
-            leads.rule_out(format!("the {} vendor files are in order", drivers.api));
+        if let Some(message) = message.filter(|_| found.is_empty() && !drivers.loads.is_empty()) { hypotheses.refute(message, format!("the {} vendor files are in order", drivers.api));
         }
         // Beside a leftover, the file whose driver is still installed is the one that matters.
         let mut found: Vec<_> = found.iter().map(|broken| (broken, replacement(case, &drivers, broken))).collect();
         found.sort_by_key(|(broken, right)| (!broken.blocks, right.is_none()));
         for (broken, right) in &found {
-            let lead = finding(case, &drivers, broken, right.as_ref());
+            
             let is_leftover = right.is_none() && (found[0].1.is_some() || !drivers.working(case).is_empty());
-            leads.add(weighed(case, &drivers, broken, is_leftover, lead));
+            let hypothesis = hypothesis(case, &drivers, broken);
+let hypothesis = if is_leftover && drivers.process.is_some() { hypothesis.answer(Answer::Suggests) } else { hypothesis };
+hypotheses.propose(hypothesis, &BrokenFile::Seen(&drivers, broken, right.as_ref()));
         }
     }
-    if leads.is_empty() {
-        from_message(case, leads);
-    }
+    
 }
 
 fn from_defect(Defective { path, defect }: &Defective) -> Broken<'_> {
@@ -97,7 +109,7 @@ fn replacement<'a>(case: &Case<'a>, drivers: &Drivers<'a>, broken: &Broken<'a>) 
     broken.library.filter(serves).cloned().or_else(set_aside).or_else(known).or_else(elsewhere)
 }
 
-fn finding<'a>(case: &Case<'a>, drivers: &Drivers<'a>, broken: &Broken, right: Option<&Text>) -> Lead<'a> {
+fn as_seen<'a>(case: &Case<'a>, drivers: &Drivers<'a>, broken: &Broken, right: Option<&Text>) -> Description {
     let (Broken { file, what, .. }, Drivers { api, who, registry, .. }) = (broken, drivers);
     let (alone, is_file) = (drivers.working(case).is_empty(), file.path().is_absolute());
     let headline = match &registry.variable {
@@ -109,47 +121,43 @@ fn finding<'a>(case: &Case<'a>, drivers: &Drivers<'a>, broken: &Broken, right: O
         false if alone => format!("the {api} loader skips it without a word, and has no other driver"),
         false => format!("the {api} loader skips it without a word, and goes on with the other drivers"),
     };
-    let mut lead = Lead::new(Confidence::Observed, file, headline).because(outcome, file);
-    lead = lead.cure(case, *who, "use the system's own vendor files", drivers.unset(case));
+    let mut description = Description::new( file, headline).because(outcome, file);
+    description = description.remedy(case.remedy_by(*who, "use the system's own vendor files", drivers.unset(case)));
     if let Some(right) = right {
         let corrected = drivers.register(case, std::slice::from_ref(right));
-        lead = lead.because(format!("the driver {right} is installed, and would load"), "loader simulation");
-        lead = lead.cure(case, *who, "register it in a directory of your own", corrected);
+        description = description.because(format!("the driver {right} is installed, and would load"), "loader simulation");
+        description = description.remedy(case.remedy_by(*who, "register it in a directory of your own", corrected));
         let is_one_line = *api == Api::OpenCl && file.name().ends_with(".icd") && !broken.blocks;
         let rewrite = is_one_line.then(|| Change::Rewrite { file: (*file).clone(), text: right.lossy().into() });
-        lead = lead.cure(case, *who, "or correct the file itself, if you may write it", rewrite);
+        description = description.remedy(case.remedy_by(*who, "or correct the file itself, if you may write it", rewrite));
     } else if broken.blocks {
-        lead = lead.cure(case, *who, "use a directory without it", drivers.register(case, &[]));
+        description = description.remedy(case.remedy_by(*who, "use a directory without it", drivers.register(case, &[])));
     }
-    lead = match right {
-        _ if !is_file => lead.advise(format!("correct {file} where it is set")),
-        _ if let Some(variable) = &registry.variable => lead.advise(format!("correct {file}, or {variable}")),
-        Some(right) => lead.ask_admin(format!("make {file} a plain file that all may read, and that names {right}")),
-        None => lead.ask_admin(format!("reinstall that driver, or remove {file} if it is no longer wanted")),
+    description = match right {
+        _ if !is_file => description.remedy(Remedy::new(format!("correct {file} where it is set"))),
+        _ if let Some(variable) = &registry.variable => description.remedy(Remedy::new(format!("correct {file}, or {variable}"))),
+        Some(right) => description.remedy(Remedy::new(format!("make {file} a plain file that all may read, and that names {right}")).needs_root()),
+        None => description.remedy(Remedy::new(format!("reinstall that driver, or remove {file} if it is no longer wanted")).needs_root()),
     };
-    lead.avoid("linking the old name to another vendor's library gives the wrong driver").settle("gpuwhy check")
+    description.avoid("linking the old name to another vendor's library gives the wrong driver").verify_command("gpuwhy check").critical_if(broken.blocks || alone)
 }
 
-fn weighed<'a>(case: &Case<'a>, drivers: &Drivers<'a>, broken: &Broken, is_leftover: bool, lead: Lead<'a>) -> Lead<'a> {
-    let Some(process) = drivers.process else {
-        return if broken.blocks || drivers.working(case).is_empty() { lead.critical() } else { lead };
-    };
-    if broken.blocks {
-        let failure = case.evidence.run.as_ref().and_then(|run| run.failure);
-        let was_stopped = matches!(failure, Some(Failure::TimedOut | Failure::Interrupted))
-            || process.end.is_none_or(|end| matches!(end, End::Signal(signal::TERM | signal::KILL) | End::Exit(124)));
-        return if was_stopped { Tie { strength: Strength::Close, said: None }.apply(lead) } else { lead.hazard() };
+fn hypothesis<'a>(case: &Case<'a>, drivers: &Drivers<'a>, broken: &Broken) -> Hypothesis<'a> {
+    if !broken.blocks {
+        return drivers.hypothesis(case).named_by(broken.library.into_iter().chain([broken.file]).map(Text::name));
     }
-    let words: Vec<String> = broken.library.into_iter().chain([broken.file]).map(|name| name.name().into()).collect();
-    let tie = drivers.blame(case, process, &words);
-    tie.at_most(if is_leftover { Strength::Loose } else { Strength::Firm }).apply(lead)
+    // The loader waits on it for ever, so a process that was stopped from outside was stopped there.
+    let was_stopped = |process: &&Process| {
+        case.ending.is_timed_out || process.end.is_none_or(|end| matches!(end, End::Signal(signal::TERM | signal::KILL | signal::INT) | End::Exit(124)))
+    };
+    drivers.process.filter(was_stopped).map_or(Hypothesis::state(Answer::Observed), |_| Hypothesis::waited_on(Answer::Confirms))
 }
 
-fn from_message<'a>(case: &Case<'a>, leads: &mut Leads<'a>) {
+fn message<'a>(case: &Case<'a>) -> Option<Match<'a>> {
     let failures = [kind::NO_PLATFORM, kind::NO_OPENCL_DEVICE];
     let no_driver = failures.iter().any(|kind| case.has(*kind));
     // Loaders complain of every stale file, also when another driver serves.
-    let if_fatal = if no_driver { Fit::Settles } else { Fit::Sometimes };
+    let if_fatal = if no_driver { NearlyAlways } else { Sometimes };
     let registered = |library: &str| {
         DRIVERS.iter().any(|driver| Text::from(library).name().starts_with(driver))
             || case.symptoms(kind::VENDOR_LIBRARY_FAILED).any(|failed| {
@@ -158,20 +166,21 @@ fn from_message<'a>(case: &Case<'a>, leads: &mut Leads<'a>) {
             })
     };
     let gone =
-        graded(case, kind::LIBRARY_NOT_FOUND, |symptom| registered(symptom.field(field::LIBRARY)?).then_some(if_fatal));
+        case.graded(kind::LIBRARY_NOT_FOUND, |symptom| registered(symptom.field(field::LIBRARY)?).then_some(if_fatal));
     let listed = case.symptom(kind::VENDOR_FILE_LISTED);
-    let said = case.clue(&[
+    let said = case.best_match(&[
         (kind::VENDOR_FILE_MALFORMED, if_fatal),
-        (kind::VENDOR_LIBRARY_FAILED, if no_driver { Fit::Usual } else { Fit::Rare }),
-        (kind::NO_PLATFORM, if listed.is_some() { Fit::Usual } else { Fit::Sometimes }),
-        (kind::NO_OPENCL_DEVICE, Fit::Rare),
+        (kind::VENDOR_LIBRARY_FAILED, if no_driver { Usual } else { Rare }),
+        (kind::NO_PLATFORM, if listed.is_some() { Usual } else { Sometimes }),
+        (kind::NO_OPENCL_DEVICE, Rare),
     ]);
     // A driver that does not load can leave no message at all.
     let quiet = case.evidence.output.symptoms.iter().all(|symptom| symptom.role == Role::Fact);
-    let shown = listed.filter(|_| quiet && !case.is_live()).map(|symptom| Clue { symptom, fit: Fit::Rare });
-    let Some(clue) = strongest(case, gone.into_iter().chain(said).chain(shown)) else { return };
+    let shown = listed.filter(|_| quiet && !case.is_live()).map(|symptom| Match::new(symptom, Rare));
+    case.best(gone.into_iter().chain(said).chain(shown))
+}
 
-    let symptom = clue.symptom;
+fn as_reported(case: &Case, symptom: &Symptom) -> Description {
     let headline = match symptom.field(field::LIBRARY) {
         Some(library) => format!("a vendor file names {library}, which cannot be loaded from there"),
         None if kind::VENDOR_FILE_MALFORMED.matches(symptom) => "a driver's vendor file cannot be read".into(),
@@ -179,15 +188,14 @@ fn from_message<'a>(case: &Case<'a>, leads: &mut Leads<'a>) {
     };
     let vulkan = symptom.field(field::API) == Some("Vulkan")
         || case.symptoms(kind::VENDOR_LIBRARY_FAILED).any(|s| s.field(field::API) == Some("Vulkan"));
-    let (variable, settle) = match vulkan {
+    let (variable, verify) = match vulkan {
         true => ("VK_DRIVER_FILES", "VK_LOADER_DEBUG=error,driver vulkaninfo --summary"),
         false => ("OCL_ICD_VENDORS", "grep -r . /etc/OpenCL/vendors; OCL_ICD_DEBUG=7 OCL_ICD_ENABLE_TRACE=1 clinfo -l"),
     };
     let subject = symptom.field(field::LIBRARY).or(symptom.field(field::PATH)).unwrap_or("vendor file");
-    let lead = Lead::from_clue(clue, subject, headline)
-        .citing(listed.filter(|listed| listed.line != symptom.line))
-        .advise(format!("write a vendor file with the library's full path, and point {variable} at it"))
-        .ask_admin("correct the installed file, or remove it if its driver is gone")
-        .settle(settle);
-    leads.add(lead);
+    Description::new(subject, headline)
+        .citing(case.symptom(kind::VENDOR_FILE_LISTED))
+        .remedy(Remedy::new(format!("write a vendor file with the library's full path, and point {variable} at it")))
+        .remedy(Remedy::new("correct the installed file, or remove it if its driver is gone").needs_root())
+        .verify_command(verify)
 }

@@ -1,51 +1,51 @@
-use gpuwhy_knowledge::{field, kind};
+use crate::engine::prelude::*;
 use gpuwhy_model::facts::{Api, Driver};
-use gpuwhy_model::{Confidence, Text, counted};
+use gpuwhy_model::{counted};
 
-use crate::Cause;
-use crate::case::Case;
-use crate::causes::loader::clues::strongest;
 use crate::causes::loader::registry::{Drivers, in_use, own_lack};
-use crate::lead::{Fit, Lead, Leads};
 use crate::support::loading::loader_of;
-use crate::support::tie::Strength;
 
-pub const CAUSE: Cause = Cause::new("icd-missing", include_str!("page.md"), rule).checked_by(check);
+pub const CAUSE: Cause = Cause::new(CauseId::IcdMissing, rule).checked_by(check);
 
-const AVOID: &str = "the loader and the headers alone, such as ocl-icd or libvulkan1, hold no driver";
 
-fn rule<'a>(case: &Case<'a>, leads: &mut Leads<'a>) {
+
+enum Unregistered<'f, 'a> {
+    /// With the drivers that are installed.
+    Seen(&'f Drivers<'a>, Vec<Text>),
+    Reported(&'a Symptom),
+}
+
+impl Fault for Unregistered<'_, '_> {
+    fn describe(&self, case: &Case, certainty: Certainty) -> Description {
+        let description = match self {
+            Unregistered::Seen(drivers, installed) => as_seen(case, drivers, installed).critical_if(is_empty(drivers)),
+            Unregistered::Reported(symptom) => as_reported(case, symptom, certainty),
+        };
+        description.avoid("the loader and the headers alone, such as ocl-icd or libvulkan1, hold no driver")
+    }
+}
+
+fn rule<'a>(case: &Case<'a>, hypotheses: &mut Hypotheses<'_, 'a>) {
+    let message = message(case);
+    message.inspect(|found| hypotheses.propose(*found, &Unregistered::Reported(found.symptom)));
     for drivers in in_use(case) {
-        let Some(process) = drivers.process else { continue };
-        let tie = drivers.blame(case, process, &[]);
-        if is_empty(&drivers) && tie.strength > Strength::None {
-            let lead = finding(case, &drivers, &installed(case, &drivers, |_| true));
-            // With nothing to register and nothing said, it is a machine without that API.
-            if tie.said.is_some() || tie.strength > Strength::Loose || !drivers.unregistered(case, |_| true).is_empty()
-            {
-                leads.add(tie.apply(lead));
-            }
-        } else if tie.said.is_some() {
-            let is_sound =
-                drivers.registry.defects.is_empty() && drivers.loads.iter().all(|(_, l)| l.problems.is_empty());
-            match &installed(case, &drivers, |word| is_missed(case, &drivers, word))[..] {
-                found @ [_, ..] if is_sound => {
-                    leads.add(tie.at_most(Strength::Close).apply(finding(case, &drivers, found)))
-                }
-                _ if drivers.working(case).is_empty() || !has_only_mesa(case, &drivers) => {
-                    leads.rule_out(format!("there are {} vendor files", drivers.api));
-                }
-                _ => {}
+        let hypothesis = drivers.hypothesis(case).only_as_cause();
+        if is_empty(&drivers) {
+            hypotheses.propose(hypothesis, &Unregistered::Seen(&drivers, installed(case, &drivers, |_| true)));
+        } else if message.is_some() {
+            let is_sound = drivers.registry.defects.is_empty() && drivers.loads.iter().all(|(_, l)| l.problems.is_empty());
+            let missed = installed(case, &drivers, |word| is_missed(case, &drivers, word));
+            if is_sound && !missed.is_empty() {
+                hypotheses.propose(hypothesis.answer(Answer::Confirms), &Unregistered::Seen(&drivers, missed));
+            } else if drivers.working(case).is_empty() || !has_only_mesa(case, &drivers) {
+                hypotheses.refute(hypothesis, format!("there are {} vendor files", drivers.api));
             }
         }
-    }
-    if leads.is_empty() {
-        from_message(case, leads);
     }
 }
 
 /// A driver that is installed and unregistered is a hazard only where its API's loader is installed too.
-fn check<'a>(case: &Case<'a>, leads: &mut Leads<'a>) {
+fn check<'a>(case: &Case<'a>, hypotheses: &mut Hypotheses<'_, 'a>) {
     for drivers in in_use(case) {
         let has_loader =
             drivers.open(case, &loader_of(drivers.api).into()).is_some_and(|load| own_lack(load).is_none());
@@ -60,8 +60,7 @@ fn check<'a>(case: &Case<'a>, leads: &mut Leads<'a>) {
             _ => Vec::new(),
         };
         if !found.is_empty() {
-            let lead = finding(case, &drivers, &found);
-            leads.add(if is_empty(&drivers) { lead.critical() } else { lead });
+            hypotheses.warn(Answer::Observed, &Unregistered::Seen(&drivers, found));
         }
     }
 }
@@ -98,7 +97,7 @@ fn installed<'a>(case: &Case<'a>, drivers: &Drivers<'a>, wanted: impl Fn(&str) -
     found
 }
 
-fn finding<'a>(case: &Case<'a>, drivers: &Drivers<'a>, installed: &[Text]) -> Lead<'a> {
+fn as_seen<'a>(case: &Case<'a>, drivers: &Drivers<'a>, installed: &[Text]) -> Description {
     let Drivers { api, who, registry, .. } = drivers;
     let place = registry.places.last().map_or("its directory".into(), Text::to_string);
     let chosen = registry.variable.as_ref().map(|name| format!(", where {name} points,")).unwrap_or_default();
@@ -107,62 +106,64 @@ fn finding<'a>(case: &Case<'a>, drivers: &Drivers<'a>, installed: &[Text]) -> Le
         None => format!("no vendor file in {place}{chosen} registers any {api} driver"),
     };
     let registered = counted(drivers.loads.len() as u64, "driver");
-    let mut lead = Lead::new(Confidence::Observed, &place, headline)
+    let mut description = Description::new( &place, headline)
         .because(format!("the {api} loader finds {registered} there"), &place);
     for library in installed.iter().take(3) {
-        lead = match registry.passed_over.iter().find(|driver| driver.library == *library) {
-            Some(Driver { registered_in: file, .. }) => lead.because(format!("it does not read {file}"), file),
-            None => lead.because(format!("{library} is installed, and would load"), "loader simulation"),
+        description = match registry.passed_over.iter().find(|driver| driver.library == *library) {
+            Some(Driver { registered_in: file, .. }) => description.because(format!("it does not read {file}"), file),
+            None => description.because(format!("{library} is installed, and would load"), "loader simulation"),
         };
     }
-    lead = lead.cure(case, *who, "use the system's own vendor files", drivers.unset(case));
-    lead = match installed {
-        [] => lead.ask_admin(format!("install the vendor's {api} driver, which brings its vendor file")),
-        _ => lead
-            .cure(case, *who, "register it in a directory of your own", drivers.register(case, installed))
-            .ask_admin(format!("or put its vendor file into {place}")),
+    description = description.remedy(case.remedy_by(*who, "use the system's own vendor files", drivers.unset(case)));
+    description = match installed {
+        [] => description.remedy(Remedy::new(format!("install the vendor's {api} driver, which brings its vendor file")).needs_root()),
+        _ => description
+            .remedy(case.remedy_by(*who, "register it in a directory of your own", drivers.register(case, installed)))
+            .remedy(Remedy::new(format!("or put its vendor file into {place}")).needs_root()),
     };
-    lead.avoid(AVOID).settle("gpuwhy check")
+    description.verify_command("gpuwhy check")
 }
 
-fn from_message<'a>(case: &Case<'a>, leads: &mut Leads<'a>) {
+fn message<'a>(case: &Case<'a>) -> Option<Match<'a>> {
     let absent = case.symptom(kind::VENDOR_FILE_ABSENT);
     let registered = [kind::VENDOR_FILE_LISTED, kind::VENDOR_LIBRARY_FAILED].iter().any(|kind| case.has(*kind));
     let (no_platform, no_device) = match (absent, registered) {
-        (Some(_), false) => (Fit::Settles, Fit::Settles),
-        (Some(_), true) => (Fit::Usual, Fit::Usual),
-        (None, false) => (Fit::Usual, Fit::Sometimes),
-        (None, true) => (Fit::Rare, Fit::Rare),
+        (Some(_), false) => (NearlyAlways, NearlyAlways),
+        (Some(_), true) => (Usual, Usual),
+        (None, false) => (Usual, Sometimes),
+        (None, true) => (Rare, Rare),
     };
-    let fits = [
+    let table = [
         (kind::NO_PLATFORM, no_platform),
         (kind::NO_EGL_DEVICE, no_platform),
         (kind::NO_OPENCL_DEVICE, no_device),
-        (kind::VENDOR_FILE_ABSENT, Fit::Sometimes),
+        (kind::VENDOR_FILE_ABSENT, Sometimes),
     ];
-    let Some(clue) = strongest(case, case.clue(&fits)) else { return };
+    case.best_match(&table)
+}
 
-    let usual = if kind::NO_EGL_DEVICE.matches(clue.symptom) { "EGL" } else { "OpenCL" };
-    let api = absent.unwrap_or(clue.symptom).field(field::API).unwrap_or(usual);
+fn as_reported(case: &Case, symptom: &Symptom, certainty: Certainty) -> Description {
+let absent = case.symptom(kind::VENDOR_FILE_ABSENT);
+
+    let usual = if kind::NO_EGL_DEVICE.matches(symptom) { "EGL" } else { "OpenCL" };
+    let api = absent.unwrap_or(symptom).field(field::API).unwrap_or(usual);
     let (directory, variable) = match api {
         "Vulkan" => ("/usr/share/vulkan/icd.d", "VK_DRIVER_FILES"),
         "EGL" => ("/usr/share/glvnd/egl_vendor.d", "__EGL_VENDOR_LIBRARY_FILENAMES"),
         _ => ("/etc/OpenCL/vendors", "OCL_ICD_VENDORS"),
     };
-    let verb = if clue.fit == Fit::Settles { "registers" } else { "seems to register" };
-    let mut lead = Lead::from_clue(clue, directory, format!("no vendor file {verb} this device's {api} driver"))
-        .citing(absent.filter(|absent| absent.line != clue.symptom.line));
+    let verb = certainty.pick("registers", "seems to register");
+    let mut description = Description::new( directory, format!("no vendor file {verb} this device's {api} driver"))
+        .citing(absent);
     let nvidia =
         case.symptoms(kind::RESOLVED_LIBRARY).find(|line| line.field(field::LIBRARY) == Some("libnvidia-opencl.so.1"));
     if nvidia.is_some() && api == "OpenCL" {
         let register =
             "mkdir -p ~/.icd && echo libnvidia-opencl.so.1 > ~/.icd/nvidia.icd && export OCL_ICD_VENDORS=~/.icd";
-        lead = lead.citing(nvidia).fix("register NVIDIA's driver, which is installed", register);
+        description = description.citing(nvidia).remedy(Remedy::new("register NVIDIA's driver, which is installed").command(register));
     }
-    let lead = lead
-        .advise(format!("if the driver is installed, write a vendor file for it and point {variable} at it"))
-        .ask_admin(format!("install the vendor's {api} driver, which puts its file in {directory}"))
-        .avoid(AVOID)
-        .settle(format!("grep -r . {directory}"));
-    leads.add(lead);
+    description.remedy(Remedy::new(format!("if the driver is installed, write a vendor file for it and point {variable} at it")))
+        .remedy(Remedy::new(format!("install the vendor's {api} driver, which puts its file in {directory}")).needs_root())
+        
+        .verify_command(format!("grep -r . {directory}"))
 }

@@ -1,63 +1,93 @@
 mod live;
 
-use gpuwhy_knowledge::{field, kind};
-use gpuwhy_model::{Change, Symptom};
+use gpuwhy_model::{Content, Usage};
+use gpuwhy_model::facts::{HiddenPackage, PackageCopy};
+use crate::support::changes::directory;
+use crate::engine::prelude::*;
+use gpuwhy_model::{Change};
 
-use crate::Cause;
-use crate::case::Case;
-use crate::causes::loader::clues::{graded, near, strongest};
-use crate::lead::{Fit, Lead, Leads};
 
-pub const CAUSE: Cause = Cause::new("python-package-shadowed", include_str!("page.md"), rule)
+pub const CAUSE: Cause = Cause::new(CauseId::PythonPackageShadowed, rule)
     .checked_by(live::check)
-    .beats(&["abi-mismatch", "library-missing", "library-shadowed"]);
+    .beats(&[CauseId::AbiMismatch, CauseId::LibraryMissing, CauseId::LibraryShadowed]);
 
-const AVOID: &str = "reinstalling into the environment changes nothing while the other copy comes first";
+enum Shadowed<'a> {
+    Seen { who: Who, package: &'a HiddenPackage, why: Option<Statement> },
+    InATraceback(Stranger<'a>),
+}
 
-fn rule<'a>(case: &Case<'a>, leads: &mut Leads<'a>) {
-    live::rule(case, leads);
-    if leads.is_empty() {
-        from_message(case, leads);
+impl Fault for Shadowed<'_> {
+    fn describe(&self, case: &Case, _: Certainty) -> Description {
+        let description = match self {
+            Shadowed::Seen { who, package, why } => as_seen(case, *who, package).stating(why.clone()),
+            Shadowed::InATraceback(stranger) => as_reported(case, stranger),
+        };
+        description.avoid("reinstalling into the environment changes nothing while the other copy comes first")
     }
 }
 
-fn from_message<'a>(case: &Case<'a>, leads: &mut Leads<'a>) {
+fn rule<'a>(case: &Case<'a>, hypotheses: &mut Hypotheses<'_, 'a>) {
+    live::rule(case, hypotheses);
+    
     let failures =
         [kind::PYTHON_NAME_MISSING, kind::BUILT_FOR_OTHER_VERSION, kind::UNDEFINED_SYMBOL, kind::LIBRARY_NOT_FOUND];
-    let clues = failures.into_iter().flat_map(|kind| graded(case, kind, |symptom| Some(stranger(case, symptom)?.fit)));
-    let Some(clue) = strongest(case, clues) else { return };
-    let Some(Stranger { outside, inside, .. }) = stranger(case, clue.symptom) else { return };
+    let matches = failures.into_iter().flat_map(|kind| case.graded(kind, |symptom| Some(stranger(case, symptom)?.likelihood)));
+    let Some(found) = case.best(matches) else { return };
+    stranger(case, found.symptom).into_iter().for_each(|it| hypotheses.propose(found, &Shadowed::InATraceback(it)));
+}
+
+fn as_seen<'a>(case: &Case<'a>, who: Who, package: &HiddenPackage) -> Description {
+    let HiddenPackage { name, entry, winner, hidden } = package;
+    let label = |copy: &PackageCopy| copy.version.as_ref().map_or(name.clone(), |version| format!("{name} {version}"));
+    let headline =
+        format!("{} from {} hides the environment's own {}", label(winner), winner.path.dir(), label(hidden));
+    let (why, title, change) = match entry {
+        Some(entry) => ("it is on PYTHONPATH", "take it off PYTHONPATH", Change::remove("PYTHONPATH", entry)),
+        None => ("it is the user's own directory", "ignore that directory", Change::set("PYTHONNOUSERSITE", "1")),
+    };
+    let link = Content::Link { name: Text::new(&*hidden.path.name()), target: hidden.path.clone() };
+    let only_it = directory(case, who, "python", vec![link], "PYTHONPATH", Usage::First(String::new()));
+    Description::new( winner.path.dir(), headline)
+        .because(format!("Python finds {} first, since {why}", winner.path), &winner.path)
+        .because(format!("the environment has {}", hidden.path), &hidden.path)
+        .remedy(case.remedy_by(who, title, [change]))
+        .remedy(case.remedy_by(who, format!("or put only the environment's {name} first"), only_it))
+        
+        .verify_command(format!("gpuwhy run --prove -- {}", case.command()))
+}
+
+fn as_reported(case: &Case, &Stranger { outside, inside, .. }: &Stranger) -> Description {
 
     let (package, place) = (outside.field(field::PACKAGE).unwrap_or_default(), site(outside));
     let headline = format!("Python takes {package} from {place}, which seems to hide the environment's own");
     let setting = if is_users(outside) { "PYTHONNOUSERSITE=1" } else { "-u PYTHONPATH" };
     let without = format!("env {setting} {}", case.command());
-    let lead = Lead::from_clue(clue, place, headline)
-        .citing([Some(outside), inside].into_iter().flatten().collect::<Vec<_>>());
+    let description = Description::new( place, headline)
+        .citing([outside]).citing(inside);
     let title = "run without the packages from outside the environment";
-    let lead = match case.is_live() {
-        true if is_users(outside) => lead.cure(case, case.who(), title, [Change::set("PYTHONNOUSERSITE", "1")]),
-        true => lead.cure(case, case.who(), title, [Change::unset("PYTHONPATH")]),
-        false => lead.fix(title, &without),
+    let description = match case.is_live() {
+        true if is_users(outside) => description.remedy(case.remedy_by(case.who(), title, [Change::set("PYTHONNOUSERSITE", "1")])),
+        true => description.remedy(case.remedy_by(case.who(), title, [Change::unset("PYTHONPATH")])),
+        false => description.remedy(Remedy::new(title).command(&without)),
     };
-    leads.add(lead.avoid(AVOID).settle(without));
+    description.verify_command(without)
 }
 
 /// A package from outside the environment in the traceback of a failure.
 struct Stranger<'a> {
     outside: &'a Symptom,
     inside: Option<&'a Symptom>,
-    fit: Fit,
+    likelihood: Likelihood,
 }
 
 fn stranger<'a>(case: &Case<'a>, failure: &'a Symptom) -> Option<Stranger<'a>> {
-    let frames = near(case, kind::PYTHON_PACKAGE_AT, failure).filter(|frame| frame.line.number <= failure.line.number);
+    let frames = case.near(kind::PYTHON_PACKAGE_AT, failure).filter(|frame| frame.line.number <= failure.line.number);
     let frames: Vec<&Symptom> = frames.collect();
     // A package that wraps the error raises another, whose traceback comes afterwards.
-    let Some(inside) = near(case, kind::PYTHON_PACKAGE_AT, failure).find(|frame| is_environments(frame)) else {
+    let Some(inside) = case.near(kind::PYTHON_PACKAGE_AT, failure).find(|frame| is_environments(frame)) else {
         let outside = frames.iter().rfind(|frame| is_users(frame))?;
         let mixed = frames.iter().any(|frame| !is_users(frame));
-        return Some(Stranger { outside, inside: None, fit: if mixed { Fit::Usual } else { Fit::Rare } });
+        return Some(Stranger { outside, inside: None, likelihood: if mixed { Usual } else { Rare } });
     };
     let other_python = |frame: &Symptom| frame.field(field::PYTHON) != inside.field(field::PYTHON);
     let outside = *frames.iter().rfind(|frame| is_users(frame) || other_python(frame))?;
@@ -65,12 +95,12 @@ fn stranger<'a>(case: &Case<'a>, failure: &'a Symptom) -> Option<Stranger<'a>> {
     let failed_there = frames.last().is_some_and(|last| site(last) == site(outside));
     // A library of the system's would be missing for the environment's copy too.
     let of_an_environment = |name: &str| ["libmkl", "libopenblas", "libpython"].iter().any(|own| name.starts_with(own));
-    let fit = if failed_there && failure.field(field::LIBRARY).is_none_or(of_an_environment) {
-        Fit::Settles
+    let likelihood = if failed_there && failure.field(field::LIBRARY).is_none_or(of_an_environment) {
+        NearlyAlways
     } else {
-        Fit::Usual
+        Usual
     };
-    Some(Stranger { outside, inside: Some(inside), fit })
+    Some(Stranger { outside, inside: Some(inside), likelihood })
 }
 
 fn site(frame: &Symptom) -> &str {

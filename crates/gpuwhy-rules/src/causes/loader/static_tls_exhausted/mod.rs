@@ -1,25 +1,33 @@
-use gpuwhy_knowledge::{field, kind};
-use gpuwhy_model::facts::{StaticTls, Who};
-use gpuwhy_model::{Change, Confidence, Text};
+use crate::engine::prelude::*;
+use gpuwhy_model::facts::{StaticTls};
+use gpuwhy_model::{Change};
 
-use crate::Cause;
-use crate::case::Case;
-use crate::lead::{Fit, Lead, Leads};
 use crate::support::loading::{Attempt, How, attempts, dlopen, surveyed, suspects};
 use crate::support::search_path::preload;
-use crate::support::tie::{Mishap, Strength, tie};
 
-pub const CAUSE: Cause = Cause::new("static-tls-exhausted", include_str!("page.md"), rule)
+pub const CAUSE: Cause = Cause::new(CauseId::StaticTlsExhausted, rule)
     .checked_by(check)
-    .beats(&["library-missing", "library-shadowed"]);
+    .beats(&[CauseId::LibraryMissing, CauseId::LibraryShadowed]);
 
-const AVOID: &str = "more memory does not help: the reserve is a few kilobytes, fixed when the process starts";
+
 const TUNABLE: &str = "glibc.rtld.optional_static_tls=";
 /// What glibc sets aside besides the tunable's part, with the most that alignment adds.
 const RESERVE: u64 = 1152 + 64;
 const OPTIONAL: u64 = 512;
 
-fn rule<'a>(case: &Case<'a>, leads: &mut Leads<'a>) {
+struct Exhausted<'a> {
+    path: Option<Text>,
+    /// Its need, and that of all libraries in its load.
+    seen: Option<(Who, &'a StaticTls, &'a [StaticTls])>,
+}
+
+impl<'a> Exhausted<'a> {
+    fn seen(who: Who, last: &'a StaticTls, all: &'a [StaticTls]) -> Exhausted<'a> {
+        Exhausted { path: Some(last.path.clone()), seen: Some((who, last, all)) }
+    }
+}
+
+fn rule<'a>(case: &Case<'a>, hypotheses: &mut Hypotheses<'_, 'a>) {
     let named = case.symptom(kind::STATIC_TLS_FULL).and_then(|symptom| symptom.field(field::PATH)).map(Text::from);
     for process in suspects(case) {
         let who = process.who();
@@ -43,20 +51,19 @@ fn rule<'a>(case: &Case<'a>, leads: &mut Leads<'a>) {
         };
         let words = [&last.path, &load.objects[0].name].map(|name| name.name().into_owned());
         let kinds = [kind::STATIC_TLS_FULL, kind::LOAD_FAILED, kind::NO_PLATFORM, kind::NO_OPENCL_DEVICE];
-        let tie = tie(case, Mishap { process, step, words: &words, kinds: &kinds });
-        let is_optional = matches!(how, How::Driver { alone: false, .. }) && tie.said.is_none();
-        let lead = finding(case, who, last, &load.late_tls);
-        leads.add(tie.at_most(if is_optional { Strength::None } else { Strength::Firm }).apply(lead));
-    }
-    if leads.is_empty() {
-        from_message(case, leads);
-    }
+        let need = if matches!(how, How::Driver { alone: false, .. }) { Need::Optional } else { Need::Required };
+let hypothesis = Hypothesis::at_step(process, step).named_by(words).leading_to(&kinds).need(need);
+hypotheses.propose(hypothesis, &Exhausted::seen(who, last, &load.late_tls));
+}
+if let Some(found) = case.best_match(&[(kind::STATIC_TLS_FULL, NearlyAlways)]) {
+hypotheses.propose(found, &Exhausted { path: named.filter(|path| path.lossy().contains(".so")), seen: None });
+}
 }
 
-fn check<'a>(case: &Case<'a>, leads: &mut Leads<'a>) {
+fn check<'a>(case: &Case<'a>, hypotheses: &mut Hypotheses<'_, 'a>) {
     for attempt in surveyed(case).iter().filter(|attempt| matches!(attempt.how, How::Driver { .. })) {
         if let Some(last) = overflowing(case, attempt) {
-            leads.add(finding(case, Who::Shell, last, &attempt.load.late_tls));
+            hypotheses.warn(Answer::Observed, &Exhausted::seen(Who::Shell, last, &attempt.load.late_tls));
         }
     }
 }
@@ -79,33 +86,33 @@ fn overflowing<'a>(case: &Case, attempt: &Attempt<'a>) -> Option<&'a StaticTls> 
     largest.filter(|_| is_too_much && !load.problems.iter().any(|problem| problem.stops_load()))
 }
 
-fn finding<'a>(case: &Case<'a>, who: Who, last: &StaticTls, all: &[StaticTls]) -> Lead<'a> {
-    let StaticTls { path, bytes, .. } = last;
-    let headline = format!("{path} is loaded too late to get the static thread-local storage that it needs");
-    let says = format!("it needs {bytes} bytes, and glibc keeps about {} for all late libraries", reserve(case, who));
-    let mut lead = Lead::new(Confidence::Observed, path, headline).because(says, path);
-    if let Some(other) = all.iter().filter(|tls| tls.path != *path).max_by_key(|tls| tls.bytes) {
-        lead = lead.because(format!("{} takes {} of them", other.path, other.bytes), &other.path);
-    }
-    let enough = Text::new(format!("{TUNABLE}{}", total(all).min(1 << 30).next_multiple_of(4096) + 16384));
-    lead.cure(case, who, "load it first, in this job only", preload(path))
-        .cure(case, who, "or reserve more, with glibc 2.32 or later", [Change::append("GLIBC_TUNABLES", &enough)])
-        .avoid(AVOID)
-}
 
-fn from_message<'a>(case: &Case<'a>, leads: &mut Leads<'a>) {
-    let Some(clue) = case.clue(&[(kind::STATIC_TLS_FULL, Fit::Settles)]) else { return };
-    let path = clue.symptom.field(field::PATH).filter(|path| path.contains(".so"));
-    let library = path.unwrap_or("a library");
-    let headline = format!("{library} was loaded too late to get the static thread-local storage that it needs");
-    let mut lead = Lead::from_clue(clue, library, headline);
-    if let Some(path) = path {
-        lead = lead.fix("load it first", format!("LD_PRELOAD={} {}", Text::from(path).quoted(), case.command()));
+impl Fault for Exhausted<'_> {
+    fn describe(&self, case: &Case, _: Certainty) -> Description {
+        let library = self.path.as_ref().map_or("a library".into(), Text::to_string);
+        let headline = format!("{library} is loaded too late to get the static thread-local storage that it needs");
+        let mut description = Description::new(library, headline);
+        let (mut who, mut enough) = (case.who(), 65536);
+        if let Some((whose, StaticTls { path, bytes, .. }, all)) = self.seen {
+            (who, enough) = (whose, total(all).min(1 << 30).next_multiple_of(4096) + 16384);
+            let says = format!("it needs {bytes} bytes, and glibc keeps about {} for all late libraries", reserve(case, who));
+            description = description.because(says, path);
+            if let Some(other) = all.iter().filter(|tls| tls.path != *path).max_by_key(|tls| tls.bytes) {
+                description = description.because(format!("{} takes {} of them", other.path, other.bytes), &other.path);
+            }
+        }
+        let title = "load it first, in this job only";
+        let first = match (&self.path, self.seen) {
+            (Some(path), Some(_)) => case.remedy_by(who, title, preload(path)),
+            // A path that only the output gives is not one for gpuwhy to load.
+            (Some(path), None) => Some(Remedy::new(title).command(format!("LD_PRELOAD={} {}", path.quoted(), case.command()))),
+            (None, _) => None,
+        };
+        let more = [Change::append("GLIBC_TUNABLES", &Text::new(format!("{TUNABLE}{enough}")))];
+        description
+            .remedy(first)
+            .remedy(case.remedy_by(who, "or reserve more, with glibc 2.32 or later", more))
+            .remedy(Remedy::new("in Python, import the package that needs it before the others"))
+            .avoid("more memory does not help: the reserve is a few kilobytes, fixed when the process starts")
     }
-    let reserve = format!("GLIBC_TUNABLES=glibc.rtld.optional_static_tls=65536 {}", case.command());
-    let lead = lead
-        .advise("import the package that needs it before the others")
-        .fix("or reserve more, with glibc 2.32 or later", reserve)
-        .avoid(AVOID);
-    leads.add(lead);
 }

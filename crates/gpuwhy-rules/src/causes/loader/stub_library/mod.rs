@@ -1,31 +1,45 @@
-use gpuwhy_knowledge::{field, kind};
-use gpuwhy_model::facts::{Candidate, Object, RealPath, Reason, StrayCopies, StubSign, Who};
-use gpuwhy_model::{Confidence, End, Level, Process, Text};
+use crate::engine::prelude::*;
+use gpuwhy_model::facts::{Candidate, Object, RealPath, Reason, StrayCopies, StubSign};
+use gpuwhy_model::{End, Level, Process};
 
-use crate::Cause;
-use crate::case::Case;
-use crate::causes::loader::clues::speaks_of_devices;
-use crate::lead::{Fit, Lead, Leads};
-use crate::support::loading::{How, attempts, dlopen, surveyed, suspects};
+use crate::support::loading::{DEVICES, How, attempts, dlopen, surveyed, suspects};
 use crate::support::search_path::{prefer, without_entry};
-use crate::support::tie::{Mishap, Strength, tie};
 
-pub const CAUSE: Cause = Cause::new("stub-library", include_str!("page.md"), rule).checked_by(check).beats(&[
-    "library-shadowed",
-    "library-too-old",
-    "abi-mismatch",
-    "driver-too-old",
-    "driver-not-loaded",
-    "device-not-in-container",
+pub const CAUSE: Cause = Cause::new(CauseId::StubLibrary, rule).checked_by(check).beats(&[
+    CauseId::LibraryShadowed,
+    CauseId::LibraryTooOld,
+    CauseId::AbiMismatch,
+    CauseId::DriverTooOld,
+    CauseId::DriverNotLoaded,
+    CauseId::DeviceNotInContainer,
 ]);
 
-const AVOID: &str = "linking libcuda.so.1 to the stub lets a program start, but never reach a GPU";
+
 const OF_THE_DRIVER: [&str; 2] = ["libcuda.so", "libnvidia-ml.so"];
 
-fn rule<'a>(case: &Case<'a>, leads: &mut Leads<'a>) {
+/// `cudaErrorStubLibrary`, for a program that prints only the number.
+const ITS_CODE: Topic = Topic::new(&["34"]);
+
+enum Stub<'a> {
+    /// With what shows that it is a stub.
+    Loaded(Who, &'a Object, String),
+    Reported(&'a Symptom),
+}
+
+impl Fault for Stub<'_> {
+    fn describe(&self, case: &Case, certainty: Certainty) -> Description {
+        let description = match self {
+            Stub::Loaded(who, object, sign) => as_loaded(case, *who, object, sign).critical_if(true),
+            Stub::Reported(symptom) => as_reported(case, symptom, certainty),
+        };
+        description.avoid("linking libcuda.so.1 to the stub lets a program start, but never reach a GPU")
+    }
+}
+
+fn rule<'a>(case: &Case<'a>, hypotheses: &mut Hypotheses<'_, 'a>) {
     let kinds = [kind::STUB_LOADED, kind::CUDA_DRIVER_INSUFFICIENT, kind::NO_CUDA_DRIVER];
     let complains = kinds.iter().any(|kind| case.has(*kind));
-    let mut real = None;
+    let (mut real, mut is_found) = (None, false);
     for process in suspects(case) {
         let who = process.who();
         for object in loaded(case, process, complains) {
@@ -37,28 +51,23 @@ fn rule<'a>(case: &Case<'a>, leads: &mut Leads<'a>) {
                 continue;
             };
             let step = process.libraries.iter().find(|library| library.path == *path).map(|library| library.step);
-            let tie = tie(case, Mishap { process, step, words: &[object.name.name().into()], kinds: &kinds });
-            let has_number =
-                case.evidence.output.tail.last().is_some_and(|line| {
-                    line.text.split(|c: char| !c.is_ascii_alphanumeric()).next_back() == Some("34")
-                });
-            let is_about_it =
-                tie.said.is_some() || speaks_of_devices(case) || has_number || process.end == Some(End::Exit(34));
-            let most = if is_about_it { Strength::Firm } else { Strength::Loose };
-            leads.add(tie.at_most(most).apply(finding(case, who, object, sign)));
-        }
-    }
-    match real.filter(|_| !case.has(kind::STUB_LOADED)) {
-        _ if !leads.is_empty() => {}
-        Some(path) if complains => leads.rule_out(format!("{path} is no stub")),
-        _ => from_message(case, leads),
-    }
+            let need = if process.end == Some(End::Exit(34)) { Need::Required } else { Need::Probed };
+let hypothesis = Hypothesis::at_step(process, step).named_by([object.name.name()]).leading_to(&kinds);
+hypotheses.propose(hypothesis.about(DEVICES).about(ITS_CODE).need(need), &Stub::Loaded(who, object, sign));
+is_found = true;
+}
+}
+match (message(case), real.filter(|_| !is_found && !case.has(kind::STUB_LOADED))) {
+(Some(found), Some(path)) => hypotheses.refute(found, format!("{path} is no stub")),
+(Some(found), None) => hypotheses.propose(found, &Stub::Reported(found.symptom)),
+(None, _) => {}
+}
 }
 
-fn check<'a>(case: &Case<'a>, leads: &mut Leads<'a>) {
+fn check<'a>(case: &Case<'a>, hypotheses: &mut Hypotheses<'_, 'a>) {
     for object in surveyed(case).iter().flat_map(|attempt| &attempt.load.objects) {
         if let Some(sign) = object.path().filter(|path| may_be_stub(path)).and_then(|p| sign(case, Who::Shell, p)) {
-            leads.add(finding(case, Who::Shell, object, sign).critical());
+            hypotheses.warn(Answer::Observed, &Stub::Loaded(Who::Shell, object, sign));
         }
     }
 }
@@ -107,11 +116,11 @@ fn sign(case: &Case, who: Who, path: &Text) -> Option<String> {
     by_contents.or((is_a_vendors && is_in_stubs(real)).then(|| format!("it is {real}, among the stubs")))
 }
 
-fn finding<'a>(case: &Case<'a>, who: Who, object: &Object, sign: String) -> Lead<'a> {
+fn as_loaded(case: &Case, who: Who, object: &Object, sign: &str) -> Description {
     let Candidate { path, reason } = object.chosen.as_ref().expect("its sign was read from its path");
     let name = Text::new(&*object.name.name());
-    let lead =
-        Lead::new(Confidence::Observed, path, format!("{path} is only a stub for linking, and is loaded as {name}"))
+    let description =
+        Description::new( path, format!("{path} is only a stub for linking, and is loaded as {name}"))
             .because(format!("the loader takes it through {reason}"), "loader simulation")
             .because(sign, path);
     let is_real = |copy: &&Text| case.ask(StubSign { who, path: (*copy).clone() }) == Some(&None) && !is_in_stubs(copy);
@@ -120,57 +129,55 @@ fn finding<'a>(case: &Case<'a>, who: Who, object: &Object, sign: String) -> Lead
         let strays = case.ask(StrayCopies { who, name: name.clone(), near: vec![path.clone()] })?;
         strays.copies.iter().chain(&strays.unlinked).find(is_real)
     };
-    let lead = match (losers.find(is_real).or_else(stray), reason) {
-        (Some(real), _) => prefer(case, who, lead.because(format!("the real one is {real}"), real), object, real),
-        (None, Reason::LibraryPath { entry }) => lead
-            .fix("take it off the run-time path", without_entry(case, who, "LD_LIBRARY_PATH", entry))
-            .advise(format!("then run where the driver is installed: no real {name} was found here")),
-        (None, _) => lead.advise(format!("run where the driver is installed: no real {name} was found here")),
+    let description = match (losers.find(is_real).or_else(stray), reason) {
+        (Some(real), _) => prefer(case, who, description.because(format!("the real one is {real}"), real), object, real),
+        (None, Reason::LibraryPath { entry }) => description
+            .remedy(Remedy::new("take it off the run-time path").command(without_entry(case, who, "LD_LIBRARY_PATH", entry)))
+            .remedy(Remedy::new(format!("then run where the driver is installed: no real {name} was found here"))),
+        (None, _) => description.remedy(Remedy::new(format!("run where the driver is installed: no real {name} was found here"))),
     };
-    let lead = match reason {
+    let description = match reason {
         Reason::Rpath { of } | Reason::Runpath { of } => {
-            lead.advise(format!("link {of} with -L for the stubs, and no -rpath"))
+            description.remedy(Remedy::new(format!("link {of} with -L for the stubs, and no -rpath")))
         }
-        Reason::Cache => lead.ask_admin(format!("remove that copy, or take {} out of /etc/ld.so.conf.d", path.dir())),
-        _ => lead,
+        Reason::Cache => description.remedy(Remedy::new(format!("remove that copy, or take {} out of /etc/ld.so.conf.d", path.dir())).needs_root()),
+        _ => description,
     };
-    lead.avoid(AVOID).settle(format!("gpuwhy libs {}", name.quoted()))
+    description.verify_command(format!("gpuwhy libs {}", name.quoted()))
 }
 
-fn from_message<'a>(case: &Case<'a>, leads: &mut Leads<'a>) {
+fn message<'a>(case: &Case<'a>) -> Option<Match<'a>> {
     let resolved = case.symptom(kind::STUB_RESOLVED);
     let on_path = case.symptom(kind::STUBS_ON_PATH);
     // Stubs older than error 34 make the runtime call the driver too old.
     let insufficient = match (resolved, on_path) {
-        (Some(_), _) => Fit::Settles,
-        (None, Some(_)) => Fit::Usual,
-        (None, None) => Fit::Rare,
+        (Some(_), _) => NearlyAlways,
+        (None, Some(_)) => Usual,
+        (None, None) => Rare,
     };
-    let fits = [
-        (kind::STUB_LOADED, Fit::Settles),
+    let table = [
+        (kind::STUB_LOADED, NearlyAlways),
         (kind::CUDA_DRIVER_INSUFFICIENT, insufficient),
-        (kind::STUB_RESOLVED, Fit::Usual),
-        (kind::STUBS_ON_PATH, Fit::Rare),
+        (kind::STUB_RESOLVED, Usual),
+        (kind::STUBS_ON_PATH, Rare),
     ];
-    let Some(clue) = case.clue(&fits) else { return };
+    case.best_match(&table)
+}
+
+fn as_reported(case: &Case, symptom: &Symptom, certainty: Certainty) -> Description {
+let (resolved, on_path) = (case.symptom(kind::STUB_RESOLVED), case.symptom(kind::STUBS_ON_PATH));
 
     let path = case.symptoms(kind::STUB_LOADED).chain(resolved).find_map(|line| line.field(field::PATH));
-    let library = path.or(clue.symptom.field(field::LIBRARY)).unwrap_or("libcuda");
-    let verb = if clue.fit == Fit::Settles { "is" } else { "may be" };
-    let others = resolved.into_iter().chain(on_path).filter(|line| line.line != clue.symptom.line);
+    let library = path.or(symptom.field(field::LIBRARY)).unwrap_or("libcuda");
+    let verb = certainty.pick("is", "may be");
     let without =
         "export LD_LIBRARY_PATH=\"$(printf %s \"$LD_LIBRARY_PATH\" | tr : '\\n' | grep -v /stubs | paste -sd:)\"";
-    let lead = Lead::from_clue(
-        clue,
-        library,
+    Description::new(library,
         format!("the {library} that was loaded {verb} the toolkit's stub for linking"),
     )
-    .citing(others.collect::<Vec<_>>())
-    .fix("take the stubs directory off the run-time path", without)
-    .advise(
-        "if it is not there, look for it in the program's RPATH and in /etc/ld.so.conf.d, and for copies of the stub",
-    )
-    .avoid(AVOID)
-    .settle(format!("LD_DEBUG=libs {} 2>&1 | grep -E 'init: .*(libcuda|libnvidia-ml)'", case.command()));
-    leads.add(lead);
+    .citing(resolved).citing(on_path)
+    .remedy(Remedy::new("take the stubs directory off the run-time path").command(without))
+    .remedy(Remedy::new("if it is not there, look for it in the program's RPATH and in /etc/ld.so.conf.d, and for copies of the stub"))
+    
+    .verify_command(format!("LD_DEBUG=libs {} 2>&1 | grep -E 'init: .*(libcuda|libnvidia-ml)'", case.command()))
 }

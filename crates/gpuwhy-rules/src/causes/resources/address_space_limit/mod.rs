@@ -1,62 +1,101 @@
 mod live;
 
-use gpuwhy_knowledge::{field, kind};
-use gpuwhy_model::{Symptom, size};
+use gpuwhy_model::{Change, Level, size};
 
+use super::limits::{Bound, LOW_LIMIT, is_seen};
 use super::logged::{AVOID, FEW_PROCESSES, limit};
 use super::refused::SIDE_EFFECTS;
-use crate::Cause;
-use crate::case::Case;
-use crate::lead::{Clue, Fit, Lead, Leads};
-use crate::support::state::decide;
+use crate::engine::prelude::*;
 
-pub const CAUSE: Cause = Cause::new("address-space-limit", include_str!("page.md"), rule)
-    .beats(SIDE_EFFECTS)
-    .checked_by(|case, leads| live::hazard(case).warn(leads));
+pub const CAUSE: Cause = Cause::new(CauseId::AddressSpaceLimit, rule).beats(SIDE_EFFECTS).checked_by(check).leads_to(&[
+    kind::RESERVATION_FAILED, kind::MAP_SEGMENT_FAILED, kind::HOST_ALLOCATION_FAILED, kind::THREAD_REFUSED, kind::GPU_OUT_OF_MEMORY, kind::OPENCL_CALL_FAILED,
+]);
 
-fn rule<'a>(case: &Case<'a>, leads: &mut Leads<'a>) {
-    if live::from_trace(case, leads) {
-        return;
+const USUAL_STACK: u64 = 8 << 20;
+/// CUDA reserves addresses for all of the host's and the GPUs' memory.
+const FOR_GPUS: u64 = 256 << 30;
+
+#[derive(Default)]
+struct TooFew {
+    /// The limit and whose it is, where that was read.
+    bound: Option<(Who, Bound)>,
+    /// What needs more.
+    user: String,
+    evidence: Vec<Statement>,
+    /// A limit on the stack that makes each thread take a large share.
+    stack: Option<Bound>,
+}
+
+impl TooFew {
+    fn new(who: Who, bound: Bound, user: impl Into<String>) -> TooFew {
+        TooFew { bound: Some((who, bound)), user: user.into(), ..TooFew::default() }
     }
+}
+
+fn rule<'a>(case: &Case<'a>, hypotheses: &mut Hypotheses<'_, 'a>) {
+    live::from_trace(case, hypotheses);
     let shown = limit(case, "as");
-    if shown.is_some_and(|limit| limit.value.is_none()) {
-        return;
-    }
-    let fits = [
-        (kind::RESERVATION_FAILED, Fit::Usual),
-        (kind::MAP_SEGMENT_FAILED, Fit::Sometimes),
-        (kind::HOST_ALLOCATION_FAILED, Fit::Sometimes),
-        (kind::THREAD_REFUSED, Fit::Sometimes),
-        (kind::GPU_OUT_OF_MEMORY, Fit::Rare),
+    let table = [
+        (kind::RESERVATION_FAILED, Usual),
+        (kind::MAP_SEGMENT_FAILED, Sometimes),
+        (kind::HOST_ALLOCATION_FAILED, Sometimes),
+        (kind::THREAD_REFUSED, Sometimes),
+        (kind::GPU_OUT_OF_MEMORY, Rare),
     ];
-    let for_memory = |symptom: &&Symptom| symptom.field(field::REASON) == Some("Cannot allocate memory");
-    let unmapped = case.symptoms(kind::MAP_SEGMENT_FAILED).find(for_memory);
-    let Some(mut clue) = unmapped.map(|symptom| Clue { symptom, fit: Fit::Settles }).or(case.clue(&fits)) else {
-        return;
-    };
-    if clue.symptom.field(field::REASON).is_some() && unmapped.is_none() {
-        return;
-    }
-    if shown.is_none() && decide(case, leads, Some(clue), || live::state(case, clue.fit == Fit::Rare)) {
-        return;
-    }
+    let unmapped = case.best_graded(kind::MAP_SEGMENT_FAILED, |it| (it.field(field::REASON) == Some("Cannot allocate memory")).then_some(NearlyAlways));
+    let found = unmapped.or(case.best_match(&table).filter(|found| found.symptom.field(field::REASON).is_none()));
+    let Some(mut found) = found.filter(|_| shown.is_none_or(|limit| limit.value.is_some())) else { return };
     let few_processes = limit(case, "nproc").is_some_and(|limit| limit.is_at_most(FEW_PROCESSES));
-    if shown.is_some() && !(few_processes && kind::THREAD_REFUSED.matches(clue.symptom)) {
+    if shown.is_none() {
+        hypotheses.consult(found.with(found.likelihood.max(Sometimes)), || look(case, found.likelihood == Rare));
+    } else if !(few_processes && found.is(kind::THREAD_REFUSED)) {
         // The GPU may be full all the same.
-        clue = clue.with(if clue.fit == Fit::Rare { Fit::Usual } else { Fit::Settles });
+        found = found.with(Usual.raised_if(found.likelihood > Rare));
     }
-    let headline = match shown.and_then(|limit| limit.value) {
-        Some(bytes) => format!("ulimit -v allows {} of addresses, and the program seems to need more", size(bytes)),
-        None => "a limit on virtual memory (ulimit -v) seems to leave the program too few addresses".to_owned(),
-    };
-    let lead = Lead::from_clue(clue, "RLIMIT_AS", headline)
-        .citing(shown.map(|limit| limit.symptom))
-        .fix("raise it as far as allowed, inside the job", "ulimit -v \"$(ulimit -Hv)\"")
-        .advise(
-            "ask for more virtual memory (h_vmem, pvmem); under Slurm, --propagate=NONE drops the login node's limit",
-        )
-        .ask_admin("limit memory with cgroups instead; in slurm.conf, set VSizeFactor=0")
-        .avoid(AVOID)
-        .settle("ulimit -v; sysctl vm.overcommit_memory    # inside the job");
-    leads.add(lead);
+    hypotheses.propose(found, &TooFew { user: "the program".into(), ..TooFew::default() });
+}
+
+/// For a message about memory or threads. Where calls are traced, a refused mapping would have been seen.
+fn look(case: &Case, could_be_the_gpu: bool) -> Machine<TooFew> {
+    let who = case.who();
+    match Bound::of(case, who, "as").or(Bound::of(case, who, "data")) {
+        None if is_seen(case) => Machine::Refutes("the program has no limit on its addresses or data".into()),
+        None => Machine::Silent,
+        Some(bound) if case.level() < Level::Calls && bound.soft < FOR_GPUS && !could_be_the_gpu => Machine::Confirms(TooFew::new(who, bound, "this job")),
+        Some(bound) => Machine::Suggests(TooFew::new(who, bound, "this job")),
+    }
+}
+
+fn check<'a>(case: &Case<'a>, hypotheses: &mut Hypotheses<'_, 'a>) {
+    let low = |name, most| Bound::of(case, Who::Shell, name).filter(|bound| bound.soft < most);
+    if let Some(bound) = low("as", FOR_GPUS).or(low("data", 4 << 30)) {
+        hypotheses.warn(LOW_LIMIT, &TooFew::new(Who::Shell, bound, "GPU runtimes and JVMs"));
+    }
+}
+
+impl Fault for TooFew {
+    fn describe(&self, case: &Case, certainty: Certainty) -> Description {
+        let (bound, shown) = (self.bound.map(|(_, bound)| bound), limit(case, "as"));
+        let what = if bound.is_some_and(|bound| bound.name == "data") { "data" } else { "addresses" };
+        let amount = bound.map(|bound| bound.soft).or(shown.and_then(|limit| limit.value)).map_or("a limited amount".into(), size);
+        let (option, verb) = (bound.map_or("ulimit -v".into(), Bound::option), certainty.pick("is", "may be"));
+        let headline = format!("{option} allows {amount} of {what}, which {verb} too little for {}", self.user);
+        let description = Description::new(bound.map_or("RLIMIT_AS".into(), Bound::subject), headline)
+            .stating(self.evidence.clone())
+            .avoid("more memory or a larger GPU does not help: the limit counts what is reserved, used or not")
+            .verify_command("ulimit -v; sysctl vm.overcommit_memory    # inside the job");
+        let Some((who, bound)) = self.bound else {
+            return description
+                .citing(shown.map(|limit| limit.symptom))
+                .remedy(Remedy::new("raise it as far as allowed, inside the job").command("ulimit -v \"$(ulimit -Hv)\""))
+                .remedy(Remedy::new("ask for more virtual memory (h_vmem, pvmem); under Slurm, --propagate=NONE drops the login node's limit"))
+                .remedy(Remedy::new("limit memory with cgroups instead; in slurm.conf, set VSizeFactor=0").needs_root())
+                .avoid(AVOID);
+        };
+        let smaller_stacks = self.stack.and_then(|stack| {
+            let title = format!("or lower ulimit -s, since each thread reserves all {} of it", stack.value());
+            case.remedy_by(who, title, [Change::Limit { name: "stack".into(), soft: Some(USUAL_STACK) }])
+        });
+        bound.raise(case, who, description).remedy(smaller_stacks).critical_if(bound.soft <= 1 << 30)
+    }
 }

@@ -1,55 +1,54 @@
 mod live;
 
-use gpuwhy_knowledge::{field, kind};
-use gpuwhy_model::Symptom;
+use crate::engine::prelude::*;
 
-use crate::Cause;
-use crate::case::Case;
-use crate::lead::{Clue, Fit, Lead, Leads};
-use crate::support::state::decide;
 
-pub const CAUSE: Cause = Cause::new("fork-after-init", include_str!("page.md"), rule);
+pub const CAUSE: Cause = Cause::new(CauseId::ForkAfterInit, rule);
 
-fn rule<'a>(case: &Case<'a>, leads: &mut Leads<'a>) {
+struct UsedAfterFork<'a> {
+    runtime: &'a str,
+    parent: String,
+    evidence: Vec<Statement>,
+}
+
+fn rule<'a>(case: &Case<'a>, hypotheses: &mut Hypotheses<'_, 'a>) {
+    live::from_trace(case, hypotheses);
     let child = case.symptom(kind::IN_FORKED_CHILD);
-    let clues = case
-        .evidence
-        .output
-        .symptoms
-        .iter()
-        .filter_map(|symptom| Some(Clue { symptom, fit: fit(symptom, child.is_some())? }));
-    let clue = clues.min_by_key(|clue| (std::cmp::Reverse(clue.fit), clue.symptom.soft));
-    if decide(case, leads, clue.filter(|clue| clue.fit > Fit::Rare), || live::state(case))
-        || (clue.is_none_or(|clue| clue.fit < Fit::Settles) && live::from_trace(case, leads))
-    {
-        return;
+    let matches = case.all_symptoms().filter_map(|symptom| Some(Match::new(symptom, likelihood(symptom, child.is_some())?)));
+    let Some(found) = case.best(matches) else { return };
+    let runtime = found.symptom.field(field::RUNTIME).unwrap_or("the GPU runtime");
+    hypotheses.propose(found, &UsedAfterFork { runtime, parent: "a parent".into(), evidence: Vec::new() });
+    if found.likelihood > Rare {
+        hypotheses.consult(found, || live::look(case));
     }
-    let Some(clue) = clue else { return };
-    let runtime = clue.symptom.field(field::RUNTIME).unwrap_or("the GPU runtime");
-    let verb = if clue.fit == Fit::Settles { "was" } else { "may have been" };
-    let headline = format!("{runtime} {verb} started in a parent and then used in its forked child");
-    leads.add(remedies(Lead::from_clue(clue, "fork", headline).citing(child)));
 }
 
-fn remedies(lead: Lead) -> Lead {
-    lead.advise("start workers with spawn: set_start_method('spawn'), or a DataLoader's multiprocessing_context")
-        .advise("or fork before the first GPU call; torch.cuda.is_available() and some imports count as one")
+impl Fault for UsedAfterFork<'_> {
+fn describe(&self, case: &Case, certainty: Certainty) -> Description {
+let (UsedAfterFork { runtime, parent, evidence }, verb) = (self, certainty.pick("was", "may have been"));
+Description::new("fork", format!("{runtime} {verb} started in {parent} and then used in its forked child"))
+.citing(case.symptom(kind::IN_FORKED_CHILD)).stating(evidence.clone()).remedy(Remedy::new("start workers with spawn: set_start_method('spawn'), or a DataLoader's multiprocessing_context"))
+        .remedy(Remedy::new("or fork before the first GPU call; torch.cuda.is_available() and some imports count as one"))
         .avoid("reinstalling the driver or CUDA changes nothing")
-        .settle("python3 -c 'import ctypes; print(ctypes.CDLL(\"libcuda.so.1\").cuInit(0))'  # 0: the driver works")
+        .verify_command("python3 -c 'import ctypes; print(ctypes.CDLL(\"libcuda.so.1\").cuInit(0))'  # 0: the driver works")
+}
 }
 
-fn fit(symptom: &Symptom, in_child: bool) -> Option<Fit> {
+
+fn likelihood(symptom: &Symptom, in_child: bool) -> Option<Likelihood> {
     let says = |words| symptom.line.text.contains(words);
     let is_error_3 = kind::CUDA_INIT_FAILED.matches(symptom)
         || (kind::CUDA_ERROR_NUMBER.matches(symptom) && symptom.number(field::CODE) == Some(3));
     let is_unknown = kind::CUDA_UNKNOWN_ERROR.matches(symptom);
-    match () {
-        _ if kind::USED_AFTER_FORK.matches(symptom) => Some(Fit::Settles),
-        // PyTorch's words for error 3 in a process's first call, which a broken driver fails too.
-        _ if is_error_3 && in_child && !symptom.soft && !says("driver initialization") => Some(Fit::Settles),
-        _ if is_error_3 || (is_unknown && in_child) => Some(Fit::Usual),
-        // Runtimes before CUDA 10.1, whose unknown error was 30, gave that one after a fork.
-        _ if is_unknown && says("(30)") => Some(Fit::Sometimes),
-        _ => kind::FORK_WARNED.matches(symptom).then_some(Fit::Rare),
-    }
+    // "driver initialization" is PyTorch's wording for error 3 in a process's first call, which a broken driver fails too.
+if kind::USED_AFTER_FORK.matches(symptom) || (is_error_3 && in_child && !says("driver initialization")) {
+    Some(NearlyAlways)
+} else if is_error_3 || (is_unknown && in_child) {
+    Some(Usual)
+} else if is_unknown && says("(30)") {
+    // Runtimes before CUDA 10.1, whose unknown error was 30, gave that one after a fork.
+    Some(Sometimes)
+} else {
+    kind::FORK_WARNED.matches(symptom).then_some(Rare)
+}
 }

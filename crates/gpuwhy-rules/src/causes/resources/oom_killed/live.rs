@@ -1,21 +1,19 @@
-use gpuwhy_knowledge::kind;
+use crate::engine::description::cite;
+use crate::engine::prelude::*;
 use gpuwhy_model::facts::{KernelLog, Quotas};
-use gpuwhy_model::{Cgroup, Confidence, Controller, End, Failure, Level, Process, Run, Statement, Tool, signal, size};
+use gpuwhy_model::{Cgroup, Controller, End, Failure, Level, Process, Run, Tool, signal, size};
 
-use super::{LESS, NOT_THE_GPU};
-use crate::case::Case;
-use crate::lead::{Lead, Leads, cite};
+use super::OutOfMemory;
 use crate::support::place;
-use crate::support::tie::{failure_reached_the_top, superseded};
 
 /// Joins a process that died of SIGKILL to a record of the kill that was made during the run.
-pub fn from_records<'a>(case: &Case<'a>, leads: &mut Leads<'a>) -> bool {
-    let Some(run) = case.evidence.run.as_ref().filter(|_| case.is_live()) else { return false };
+pub fn from_records<'a>(case: &Case<'a>, hypotheses: &mut Hypotheses<'_, 'a>) {
+let Some(run) = case.evidence.run.as_ref().filter(|_| case.is_live()) else { return };
     let mut victims: Vec<&Process> = run.processes.iter().filter(|process| may_be_victim(case, run, process)).collect();
-    let ended_it = |process: &Process| failure_reached_the_top(case, process) && !superseded(case, process);
+    
     // Launchers kill the ranks that remain.
-    victims.sort_by_key(|process| (process.killed_by.is_some(), !ended_it(process)));
-    let Some(process) = victims.first() else { return false };
+    victims.sort_by_key(|process| (process.killed_by.is_some(), !case.ended_the_command(process)));
+    let Some(&process) = victims.first() else { return };
     let shared = process.shared.as_ref().or_else(|| case.ask(Quotas { who: process.who() }));
     let cgroups: Vec<&Cgroup> = shared
         .iter()
@@ -23,34 +21,39 @@ pub fn from_records<'a>(case: &Case<'a>, leads: &mut Leads<'a>) -> bool {
         .filter(|cgroup| cgroup.controller == Controller::Memory)
         .collect();
     let records = records(case, run, process, &cgroups);
-    if records.is_empty() {
-        let killer = process.killed_by.as_ref().filter(|_| !case.has(kind::OOM_RECORDED));
-        killer
-            .inspect(|killer| leads.rule_out(format!("it was {} that sent {} SIGKILL", killer.name(), process.name())));
-        return killer.is_some();
-    }
-
+    let hypothesis = Hypothesis::fatal_to(process);
+if !records.is_empty() {
     let is_seen = process.end == Some(End::Signal(signal::KILL));
-    let name = if is_seen { process.name() } else { "a process".into() };
-    let confidence = match () {
-        _ if !ended_it(process) => Confidence::Possible,
-        _ if is_seen => Confidence::Observed,
-        _ => Confidence::Likely,
-    };
     let limit = cgroups.iter().filter_map(|cgroup| Some((cgroup.max?, &cgroup.directory))).min();
-    let lead = match limit {
-        Some((max, directory)) => {
-            let headline = format!("{name} was killed for want of host memory, in a cgroup that allows {}", size(max));
-            Lead::new(confidence, directory, headline)
-                .because(format!("the memory limit (memory.max or memory.limit_in_bytes) is {}", size(max)), directory)
-        }
-        None => Lead::new(confidence, "host memory", format!("{name} was killed because host memory ran out")),
-    };
-    let peak = process.context.as_ref().map(|context| context.used.peak_resident).filter(|peak| is_seen && *peak > 0);
-    let peak =
-        peak.map(|peak| Statement::new(format!("{name} itself had held up to {}", size(peak)), "/proc/PID/status"));
-    leads.add(remedies(case, process, limit.map(|(max, _)| max), lead.stating(records).stating(peak)));
-    true
+    let answer = if is_seen { Answer::Observed } else { Answer::Confirms };
+    hypotheses.propose(hypothesis.answer(answer), &OutOfMemory::Killed(Kill { process, is_seen, limit, records }));
+} else if let Some(killer) = process.killed_by.as_ref().filter(|_| !case.has(kind::OOM_RECORDED)) {
+    hypotheses.refute(hypothesis, format!("it was {} that sent {} SIGKILL", killer.name(), process.name()));
+}
+}
+
+pub struct Kill<'a> {
+    process: &'a Process,
+    /// Whether `process` is the one that was killed, and not only its parent.
+    is_seen: bool,
+    /// The tightest cgroup's.
+    limit: Option<(u64, &'a Text)>,
+    records: Vec<Statement>,
+}
+
+impl Kill<'_> {
+    pub fn describe(&self, case: &Case) -> Description {
+        let Kill { process, is_seen, limit, .. } = *self;
+        let name = if is_seen { process.name() } else { "a process".into() };
+        let description = match limit {
+            Some((max, directory)) => Description::new(directory, format!("{name} was killed: out of host memory, in a cgroup that allows {}", size(max)))
+                .because(format!("the memory limit (memory.max or memory.limit_in_bytes) is {}", size(max)), directory),
+            None => Description::new("host memory", format!("{name} was killed: out of host memory")),
+        };
+        let peak = process.context.as_ref().map(|context| context.used.peak_resident).filter(|peak| is_seen && *peak > 0);
+        let peak = peak.map(|peak| Statement::new(format!("{name} itself had held up to {}", size(peak)), "/proc/PID/status"));
+        remedies(case, process, limit.map(|(max, _)| max), description.stating(self.records.clone()).stating(peak))
+    }
 }
 
 /// At the level `plain`, a killed child shows only in its parent's status or words.
@@ -91,21 +94,20 @@ fn records(case: &Case, run: &Run, process: &Process, cgroups: &[&Cgroup]) -> Ve
     [counted, logged.map(cite), overall].into_iter().flatten().collect()
 }
 
-fn remedies<'a>(case: &Case<'a>, process: &Process, limit: Option<u64>, mut lead: Lead<'a>) -> Lead<'a> {
+fn remedies<'a>(case: &Case<'a>, process: &Process, limit: Option<u64>, mut description: Description) -> Description {
     let who = process.who();
     if Tool::of(&process.program).is_some() || ["cicc", "ptxas", "nvcc"].contains(&&*process.name()) {
         let jobs = ["MAX_JOBS", "CMAKE_BUILD_PARALLEL_LEVEL"].map(|name| gpuwhy_model::Change::set(name, "1"));
-        lead = lead.cure(case, who, "run one compiler at a time, also with make -j1", jobs);
+        description = description.remedy(case.remedy_by(who, "run one compiler at a time, also with make -j1", jobs));
     }
     let twice = limit.map(|max| max.div_ceil(1 << 19));
-    let lead = match (twice, place::slurm_job(case, who), place::container(case, who)) {
-        (None, ..) => lead.advise("run it on a node with more memory, or stop what else fills this one"),
-        (Some(twice), Some(_), _) => lead.advise(format!("ask Slurm for more, such as --mem={twice}M")),
-        (Some(twice), _, Some("kubernetes")) => lead.advise(format!("raise resources.limits.memory, say to {twice}Mi")),
+    match (twice, place::slurm_job(case, who), place::container(case, who)) {
+        (None, ..) => description.remedy(Remedy::new("run it on a node with more memory, or stop what else fills this one")),
+        (Some(twice), Some(_), _) => description.remedy(Remedy::new(format!("ask Slurm for more, such as --mem={twice}M"))),
+        (Some(twice), _, Some("kubernetes")) => description.remedy(Remedy::new(format!("raise resources.limits.memory, say to {twice}Mi"))),
         (Some(twice), _, Some("docker" | "podman")) => {
-            lead.advise(format!("give the container more, such as --memory={twice}m"))
+            description.remedy(Remedy::new(format!("give the container more, such as --memory={twice}m")))
         }
-        (Some(twice), ..) => lead.advise(format!("ask for more where the job is started, such as MemoryMax={twice}M")),
-    };
-    lead.advise(LESS).avoid(NOT_THE_GPU)
+        (Some(twice), ..) => description.remedy(Remedy::new(format!("ask for more where the job is started, such as MemoryMax={twice}M"))),
+    }
 }

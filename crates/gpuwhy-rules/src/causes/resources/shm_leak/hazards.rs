@@ -1,11 +1,12 @@
 //! Leftovers that have not made anything fail yet.
 
-use gpuwhy_model::facts::{Family, Group, Hold, Pool, ShmCensus, SystemVCensus, Who};
-use gpuwhy_model::{Confidence, counted, size};
+use gpuwhy_model::Space;
+use gpuwhy_model::facts::{Family, Group, Hold, Pool, ShmCensus, SystemVCensus};
+use gpuwhy_model::{counted, size};
 
-use super::{AVOID, clearing, describe};
-use crate::case::Case;
-use crate::lead::{Lead, Leads};
+use super::description::{clearing, of_family};
+use super::Leak;
+use crate::engine::prelude::*;
 use crate::support::shm::{SHM, is_leftover};
 use crate::support::system_v::{SORTS, Sort};
 
@@ -21,14 +22,33 @@ fn share(part: u64, whole: u64) -> f64 {
     if whole == 0 { 0.0 } else { part as f64 / whole as f64 }
 }
 
-pub fn check<'a>(case: &Case<'a>, leads: &mut Leads<'a>) {
-    files(case).into_iter().for_each(|lead| leads.add(lead));
+pub fn check<'a>(case: &Case<'a>, hypotheses: &mut Hypotheses<'_, 'a>) {
+    if let Some(files) = files(case) {
+        hypotheses.warn(if files.left[0].hold == Hold::Unheld { Answer::Observed } else { Answer::Suggests }, &Leak::Files(files));
+    }
     let Some(census) = case.ask(SystemVCensus { who: Who::Shell, singled_out: Vec::new() }) else { return };
-    let pools = [&census.segments, &census.semaphores, &census.queues];
-    pools.into_iter().zip(&SORTS).filter_map(|(pool, sort)| objects(pool, sort)).for_each(|lead| leads.add(lead));
+    for (pool, sort) in [&census.segments, &census.semaphores, &census.queues].into_iter().zip(&SORTS) {
+        hypotheses.survey(objects(pool, sort).map(Leak::Objects));
+    }
 }
 
-fn files<'a>(case: &Case<'a>) -> Option<Lead<'a>> {
+pub struct Files<'a> {
+    left: Vec<&'a Family>,
+    files: u64,
+    bytes: u64,
+    space: Space,
+    is_critical: bool,
+}
+
+pub struct Objects {
+    sort: &'static Sort,
+    count: u64,
+    /// The share of the limit.
+    taken: f64,
+    is_critical: bool,
+}
+
+fn files<'a>(case: &Case<'a>) -> Option<Files<'a>> {
     case.file(Who::Shell, SHM)?;
     let census = case.ask(ShmCensus { who: Who::Shell, singled_out: Vec::new() })?;
     let is_left = |family: &&Family| match family.hold {
@@ -42,7 +62,13 @@ fn files<'a>(case: &Case<'a>) -> Option<Lead<'a>> {
     let taken = share(bytes, space.bytes).max(share(files, space.inodes));
     let used =
         share(space.bytes - space.bytes_free, space.bytes).max(share(space.inodes - space.inodes_free, space.inodes));
-    let main = *left.first().filter(|main| taken >= NOTABLE || (files >= MANY && main.maker.is_some()))?;
+    left.first().filter(|main| taken >= NOTABLE || (files >= MANY && main.maker.is_some()))?;
+Some(Files { left, files, bytes, space, is_critical: used >= FULL && taken >= NOTABLE })
+}
+
+impl Files<'_> {
+pub fn describe(&self, case: &Case) -> Description {
+let Files { ref left, files, bytes, space, is_critical } = *self;
     let headline = format!("earlier processes left {} ({}) behind in {SHM}", counted(files, "file"), size(bytes));
     let room = format!(
         "{} of {} and {} of {} inodes are free",
@@ -51,25 +77,30 @@ fn files<'a>(case: &Case<'a>) -> Option<Lead<'a>> {
         space.inodes_free,
         space.inodes
     );
-    let confidence = if main.hold == Hold::Unheld { Confidence::Observed } else { Confidence::Possible };
-    let lead = Lead::new(confidence, SHM, headline)
-        .stating(left.iter().take(3).map(|family| describe(family)))
+    
+    let description = Description::new( SHM, headline)
+        .stating(left.iter().take(3).map(|family| of_family(family)))
         .because(room, "statfs");
-    let lead = clearing(case, Who::Shell, lead, main).avoid(AVOID);
-    Some(if used >= FULL && taken >= NOTABLE { lead.critical() } else { lead })
+    clearing(case, Who::Shell, description, left[0]).critical_if(is_critical)
+}
 }
 
-fn objects<'a>(pool: &Pool, sort: &Sort) -> Option<Lead<'a>> {
-    let (noun, [number, sum, _]) = (sort.noun, sort.limits);
+
+fn objects(pool: &Pool, sort: &'static Sort) -> Option<Objects> {
     let measure = |wanted: &dyn Fn(&Group) -> bool| {
         let groups = || pool.groups.iter().filter(|group| wanted(group));
         let count = groups().map(|group| group.objects).sum();
         (count, share(count, pool.most_objects).max(share(groups().map(|group| group.amount).sum(), pool.most_amount)))
     };
     let ((count, taken), (_, used)) = (measure(&|group| group.hold == Hold::Unheld), measure(&|_| true));
-    let what = counted(count, &format!("System V {noun}"));
-    let lead =
-        Lead::new(Confidence::Observed, format!("System V {noun}s"), format!("earlier processes left {what} behind"))
+    (taken >= NOTABLE).then_some(Objects { sort, count, taken, is_critical: used >= FULL })
+}
+
+impl Objects {
+pub fn describe(&self) -> Description {
+let Objects { sort: Sort { noun, limits: [number, sum, _], .. }, count, taken, is_critical } = *self;
+let what = counted(count, &format!("System V {noun}"));
+    Description::new(format!("System V {noun}s"), format!("earlier processes left {what} behind"))
             .because(
                 format!(
                     "they take {:.0}% of what {number} or {sum} allows, and their last users are gone",
@@ -77,7 +108,8 @@ fn objects<'a>(pool: &Pool, sort: &Sort) -> Option<Lead<'a>> {
                 ),
                 "/proc/sysvipc",
             )
-            .fix("remove those that no process can still be using", "gpuwhy shm clean --discard")
-            .avoid("ipcrm --all also takes what running jobs are using");
-    (taken >= NOTABLE).then(|| if used >= FULL { lead.critical() } else { lead })
+            .remedy(Remedy::new("remove those that no process can still be using").command("gpuwhy shm clean --discard"))
+            .critical_if(is_critical)
 }
+}
+

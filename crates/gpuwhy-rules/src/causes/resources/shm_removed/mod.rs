@@ -1,64 +1,52 @@
-use gpuwhy_knowledge::kind;
+use crate::engine::prelude::*;
 
-use gpuwhy_model::facts::{Listing, Who};
-use gpuwhy_model::{Confidence, Errno, FailedCall, Process, Statement, Text};
+use gpuwhy_model::facts::{Listing};
+use gpuwhy_model::{Errno, FailedCall, Process};
 
 use super::logged::python_failure;
-use crate::Cause;
-use crate::case::Case;
-use crate::lead::{Clue, Fit, Lead, Leads};
 use crate::support::place;
 use crate::support::shm::SHM;
-use crate::support::tie::{Mishap, Strength, tie};
 
-pub const CAUSE: Cause = Cause::new("shm-removed", include_str!("page.md"), rule).checked_by(check);
+pub const CAUSE: Cause = Cause::new(CauseId::ShmRemoved, rule).checked_by(check);
 
 const ENOENT: u64 = 2;
 const CLEANERS: [&str; 5] = ["rm", "find", "tmpwatch", "tmpreaper", "systemd-tmpfiles"];
 
-fn rule<'a>(case: &Case<'a>, leads: &mut Leads<'a>) {
-    match case.processes().iter().find_map(|process| vanished(case, process)) {
-        Some(Ok(lead)) => return leads.add(lead),
-        Some(Err(why)) => return leads.rule_out(why),
-        None => {}
-    }
-    let semaphore = python_failure(case, "reopen a semaphore", &[ENOENT]);
-    let from_python = semaphore.map(|(_, symptom)| Clue { symptom, fit: Fit::Usual });
-    let Some(clue) = case.clue(&[(kind::SHM_GONE, Fit::Usual)]).or(from_python) else { return };
-    let setting = case.symptom(kind::REMOVE_IPC_SET);
-    let clue = if setting.is_some() { clue.with(Fit::Settles) } else { clue };
-    let lead =
-        Lead::from_clue(clue, SHM, "logind or a clean-up script seems to have deleted shared memory that was in use");
-    leads.add(remedies(
-        lead.citing(semaphore.map(|(frame, _)| frame)).citing(setting).stating(logind(case, case.who())),
-    ));
+enum Removed<'a> {
+    /// `by` is a cleaner that the job's own script ran, or `None` for something outside the job.
+    Seen { process: &'a Process, call: &'a str, path: &'a Text, by: Option<String> },
+    /// With the frame of Python's that failed.
+    Reported(Option<&'a Symptom>),
+    AtLogout,
 }
 
-/// The run made a file, and later found it gone. The error says why that is the program's own doing.
-fn vanished<'a>(case: &Case<'a>, process: &'a Process) -> Option<Result<Lead<'a>, String>> {
+fn rule<'a>(case: &Case<'a>, hypotheses: &mut Hypotheses<'_, 'a>) {
+for process in case.processes() {
+    vanished(case, hypotheses, process);
+}
+    let semaphore = python_failure(case, "reopen a semaphore", &[ENOENT]);
+    let from_python = semaphore.map(|(_, symptom)| Match::new(symptom, Usual));
+    let Some(found) = case.best_match(&[(kind::SHM_GONE, Usual)]).or(from_python) else { return };
+    let setting = case.symptom(kind::REMOVE_IPC_SET);
+    let found = if setting.is_some() { found.with(NearlyAlways) } else { found };
+    hypotheses.propose(found, &Removed::Reported(semaphore.map(|(frame, _)| frame)));
+}
+
+/// The run made a file, and later found it gone.
+fn vanished<'a>(case: &Case<'a>, hypotheses: &mut Hypotheses<'_, 'a>, process: &'a Process) -> Option<()> {
     let run = case.evidence.run.as_ref()?;
     let is_gone = |call: &&FailedCall| {
         call.errno == Errno::ENOENT && call.path.as_ref().is_some_and(|path| run.shm_created.contains(path))
     };
     let call = process.failed_calls.iter().rfind(is_gone)?;
     let path = call.path.as_ref()?;
-    let (remover, seen) = match run.shm_removed.iter().find(|(removed, _)| removed == path).map(|(_, by)| by.name()) {
-        None => ("something outside the job".into(), "no process of the job removed it".to_owned()),
-        Some(name) if CLEANERS.contains(&&*name) => {
-            (name.clone(), format!("{name}, which the job's own script ran, removed it"))
-        }
-        Some(_) => return Some(Err(format!("the program removed {path} itself"))),
-    };
-    let words = [path.name().trim_start_matches("sem.").to_owned()];
-    let tie = tie(case, Mishap { process, step: Some(call.step), words: &words, kinds: &[kind::SHM_GONE] });
-    let lead = Lead::new(Confidence::Likely, path, format!("{remover} deleted {path} while it was in use"))
-        .because(
-            format!("the job created it, and {} later found it gone ({}: ENOENT)", process.name(), call.call),
-            "trace",
-        )
-        .because(seen, "trace")
-        .stating(logind(case, process.who()));
-    (tie.strength > Strength::None).then(|| Ok(tie.apply(remedies(lead))))
+    let name = path.name();
+let hypothesis = Hypothesis::at_step(process, call.step).named_by([name.trim_start_matches("sem.")]).leading_to(&[kind::SHM_GONE]);
+match run.shm_removed.iter().find(|(removed, _)| removed == path).map(|(_, by)| by.name().into_owned()) {
+    Some(by) if !CLEANERS.contains(&&*by) => hypotheses.refute(hypothesis, format!("the program removed {path} itself")),
+    by => hypotheses.propose(hypothesis.only_as_cause(), &Removed::Seen { process, call: &call.call, path, by }),
+}
+Some(())
 }
 
 /// Where logind runs and will remove this user's objects, the setting that says so.
@@ -85,16 +73,27 @@ fn logind(case: &Case, who: Who) -> Option<Statement> {
 }
 
 /// Only a batch job outlives its user's logins.
-fn check<'a>(case: &Case<'a>, leads: &mut Leads<'a>) {
-    if let Some(setting) = place::slurm_job(case, Who::Shell).and_then(|_| logind(case, Who::Shell)) {
-        let headline = "logging out of this node will delete this job's shared memory";
-        leads.add(remedies(Lead::new(Confidence::Observed, SHM, headline).stating([setting])));
-    }
+fn check<'a>(case: &Case<'a>, hypotheses: &mut Hypotheses<'_, 'a>) {
+    if place::slurm_job(case, Who::Shell).and_then(|_| logind(case, Who::Shell)).is_some() { hypotheses.warn(Answer::Confirms, &Removed::AtLogout); }
 }
 
-fn remedies(lead: Lead) -> Lead {
-    lead.fix("keep your objects after you log out of this node", "loginctl enable-linger")
-        .ask_admin("set RemoveIPC=no in /etc/systemd/logind.conf, and make epilogues spare users who still have jobs")
+impl Fault for Removed<'_> {
+fn describe(&self, case: &Case, _: Certainty) -> Description {
+let description = match self {
+    Removed::Seen { process, call, path, by } => {
+        let seen = by.as_ref().map_or("no process of the job removed it".into(), |name| format!("{name}, which the job's own script ran, removed it"));
+        Description::new(path, format!("{} deleted {path} while it was in use", by.as_deref().unwrap_or("something outside the job")))
+            .because(format!("the job created it, and {} later found it gone ({call}: ENOENT)", process.name()), "trace")
+            .because(seen, "trace")
+    }
+    Removed::Reported(frame) => Description::new(SHM, "logind or a clean-up script seems to have deleted shared memory that was in use")
+        .citing(*frame)
+        .citing(case.symptom(kind::REMOVE_IPC_SET)),
+    Removed::AtLogout => Description::new(SHM, "logging out of this node will delete this job's shared memory"),
+};
+description.stating(logind(case, case.who())).remedy(Remedy::new("keep your objects after you log out of this node").command("loginctl enable-linger"))
+        .remedy(Remedy::new("set RemoveIPC=no in /etc/systemd/logind.conf, and make epilogues spare users who still have jobs").needs_root())
         .avoid("enlarging /dev/shm changes nothing")
-        .settle("grep -r RemoveIPC /etc/systemd/logind.conf*; journalctl -u systemd-logind | tail")
+        .verify_command("grep -r RemoveIPC /etc/systemd/logind.conf*; journalctl -u systemd-logind | tail")
+}
 }

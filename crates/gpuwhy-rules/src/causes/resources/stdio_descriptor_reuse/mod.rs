@@ -1,14 +1,9 @@
-use gpuwhy_knowledge::{field, kind};
-use gpuwhy_model::{
-    Change, Confidence, Handle, Process, StdioChange, Text, Transition, is_library_name, is_special_device,
-};
+use gpuwhy_model::Task;
+use crate::engine::prelude::*;
+use gpuwhy_model::{Change, Handle, Process, StdioChange, Transition, is_library_name, is_special_device};
 
-use crate::Cause;
-use crate::case::Case;
-use crate::lead::{Fit, Lead, Leads};
-use crate::support::tie::{Mishap, Strength, tie};
 
-pub const CAUSE: Cause = Cause::new("stdio-descriptor-reuse", include_str!("page.md"), rule).inspected_by(inspect);
+pub const CAUSE: Cause = Cause::new(CauseId::StdioDescriptorReuse, rule).inspected_by(inspect).leads_to(&[kind::CUDA_BUSY, kind::BAD_DESCRIPTOR]);
 
 const STREAMS: [&str; 3] = ["stdin", "stdout", "stderr"];
 const AVOID: &str = "resetting the GPU or reinstalling its driver changes nothing: the device is fine";
@@ -21,46 +16,59 @@ struct Landing<'a> {
     released: Option<&'a StdioChange>,
 }
 
-fn rule<'a>(case: &Case<'a>, leads: &mut Leads<'a>) {
+enum Reuse<'f, 'a> {
+    Traced(&'a Process, &'f Landing<'a>),
+    /// A running process has this node on this descriptor.
+    Running(&'a Task, u8, &'a Text),
+    Suspected,
+}
+
+impl Fault for Reuse<'_, '_> {
+    fn describe(&self, case: &Case, _: Certainty) -> Description {
+        match *self {
+            Reuse::Traced(process, landing) => as_traced(case, process, landing),
+            Reuse::Running(task, number, node) => {
+                Description::new(node, format!("{} has {node} where its {} should be", task.label(), STREAMS[usize::from(number).min(2)]))
+                    .remedy(Remedy::new("next time, start it with gpuwhy run --with keep-stdio"))
+            }
+            Reuse::Suspected => {
+                Description::new("descriptors 0 to 2", "stdin, stdout or stderr may have been closed, so that a library's handle took its place")
+                    .remedy(Remedy::new("do not fclose or close a standard stream; reopen it on /dev/null, and open files with fopen"))
+                    .avoid(AVOID)
+            }
+        }
+    }
+}
+
+fn rule<'a>(case: &Case<'a>, hypotheses: &mut Hypotheses<'_, 'a>) {
+let mut has_landed = false;
     for process in case.processes() {
         let graded = landings(process).filter_map(|landing| Some((landing.suspicion()?, landing)));
         if let Some((most, landing)) =
             graded.min_by_key(|(most, landing)| (std::cmp::Reverse(*most), !landing.is_device()))
         {
-            leads.add(finding(case, process, &landing, most));
+            hypotheses.propose(landing.hypothesis(case, process, most), &Reuse::Traced(process, &landing));
+has_landed = true;
         }
     }
-    let fits = [(kind::BAD_DESCRIPTOR, Fit::Sometimes), (kind::CUDA_BUSY, Fit::Sometimes)];
-    let Some(clue) = case.clue(&fits).filter(|_| leads.is_empty()) else { return };
+    let table = [(kind::BAD_DESCRIPTOR, Sometimes), (kind::CUDA_BUSY, Sometimes)];
+    let Some(found) = case.best_match(&table).filter(|_| !has_landed) else { return };
     if case.is_live() && case.level() >= gpuwhy_model::Level::Calls {
-        return leads.rule_out("no library's handle landed on descriptor 0, 1 or 2");
+        return hypotheses.refute(found, "no library's handle landed on descriptor 0, 1 or 2");
     }
-    let clue = if case.symptoms(kind::BAD_DESCRIPTOR).any(|s| s.field(field::STANDARD).is_some()) {
-        clue.with(Fit::Settles)
+    let found = if case.symptoms(kind::BAD_DESCRIPTOR).any(|s| s.field(field::STANDARD).is_some()) {
+        found.with(NearlyAlways)
     } else {
-        clue
+        found
     };
-    let lead = Lead::from_clue(
-        clue,
-        "descriptors 0 to 2",
-        "stdin, stdout or stderr may have been closed, so that a library's handle took its place",
-    )
-    .advise("do not fclose or close a standard stream; reopen it on /dev/null, and open files with fopen")
-    .avoid(AVOID);
-    leads.add(lead);
+    hypotheses.propose(found, &Reuse::Suspected);
 }
 
-fn inspect<'a>(case: &Case<'a>, leads: &mut Leads<'a>) {
+fn inspect<'a>(case: &Case<'a>, hypotheses: &mut Hypotheses<'_, 'a>) {
     for (task, (number, node)) in
-        crate::waiting::tasks(case).iter().filter_map(|task| Some((task, task.misplaced.as_ref()?)))
+        crate::support::waiting::tasks(case).iter().filter_map(|task| Some((task, task.misplaced.as_ref()?)))
     {
-        let headline =
-            format!("{} has {node} where its {} should be", task.label(), STREAMS[usize::from(*number).min(2)]);
-        leads.add(
-            Lead::new(Confidence::Observed, node, headline)
-                .advise("next time, start it with gpuwhy run --with keep-stdio")
-                .hazard(),
-        );
+        hypotheses.warn(Answer::Observed, &Reuse::Running(task, *number, node));
     }
 }
 
@@ -83,8 +91,8 @@ impl Landing<'_> {
         is_special_device(&self.handle.target)
     }
 
-    /// The most that this landing can be blamed, or `None` for the idiom `close(1); open(…)`.
-    fn suspicion(&self) -> Option<Strength> {
+    /// How surely this landing is a fault, or `None` for the idiom `close(1); open(…)`.
+    fn suspicion(&self) -> Option<Answer> {
         let target = self.handle.target.lossy();
         let taker = object(self.taken);
         let by_library =
@@ -94,20 +102,34 @@ impl Landing<'_> {
         let taken_away = self.released.is_some_and(|released| object(released) != taker);
         let is_file = target.starts_with('/') && !target.starts_with("/dev/");
         let exposed = taken_away || (self.handle.writable && self.taken.descriptor > 0);
-        match () {
-            _ if self.is_device() => Some(Strength::Firm),
-            _ if target.starts_with("/dev/") && !target.starts_with("/dev/shm/") => None,
-            _ if by_library && !by_closer && exposed => Some(Strength::Firm),
-            _ if by_library && !by_closer && self.released.is_none() => Some(Strength::Close),
-            _ if by_library && !by_closer && (self.handle.writable || !is_file) => Some(Strength::Loose),
-            // What is meant to be a standard stream is not closed on exec.
-            _ if exposed && (self.handle.close_on_exec || (!by_closer && taker.is_some())) => Some(Strength::Loose),
-            _ => None,
-        }
-    }
+        let by_another_library = by_library && !by_closer;
+// What is meant to be a standard stream is not closed on exec.
+let is_odd = exposed && (self.handle.close_on_exec || (!by_closer && taker.is_some()));
+if target.starts_with("/dev/") && !target.starts_with("/dev/shm/") {
+    self.is_device().then_some(Answer::Observed)
+} else if self.is_device() || (by_another_library && exposed) {
+    Some(Answer::Observed)
+} else if by_another_library && self.released.is_none() {
+    Some(Answer::Confirms)
+} else {
+    (is_odd || (by_another_library && (self.handle.writable || !is_file))).then_some(Answer::Suggests)
+}
 }
 
-fn finding<'a>(case: &Case<'a>, process: &Process, landing: &Landing, most: Strength) -> Lead<'a> {
+fn hypothesis<'a>(&self, case: &Case, process: &'a Process, answer: Answer) -> Hypothesis<'a> {
+    let is_reported = case.has_any(&[kind::CUDA_BUSY, kind::BAD_DESCRIPTOR]);
+    // A crash outside the library that has the handle is no sign that the handle was harmed.
+    if !is_reported && process.fault.as_ref().is_some_and(|fault| fault.running.as_ref() != object(self.taken)) {
+        return Hypothesis::state(Answer::Observed);
+    }
+    // The harm can come at any time while the handle sits there.
+    let step = self.released.filter(|_| answer < Answer::Observed).map(|released| released.step);
+    Hypothesis::at_step(process, step).answer(if is_reported { answer.max(Answer::Confirms) } else { answer })
+}
+}
+
+
+fn as_traced(case: &Case, process: &Process, landing: &Landing) -> Description {
     let (number, target) = (landing.taken.descriptor, &landing.handle.target);
     let stream = STREAMS[usize::from(number).min(2)];
     let actor = |change: &StdioChange| {
@@ -123,52 +145,41 @@ fn finding<'a>(case: &Case<'a>, process: &Process, landing: &Landing, most: Stre
         }
         (None, None) => format!("{stream} had been closed, so descriptor {number} was free"),
     };
-    let mut lead = Lead::new(
-        Confidence::Observed,
+    let mut description = Description::new(
         target,
         format!("{stream} was closed, and {target} took its place as descriptor {number}"),
     )
     .because(closing, "trace")
     .because(format!("{} then opened {target}, and got that descriptor", actor(landing.taken).0), "trace");
-    lead = match landing.released.filter(|released| object(released) != object(landing.taken)).map(actor) {
+    description = match landing.released.filter(|released| object(released) != object(landing.taken)).map(actor) {
         Some((name, via)) => {
-            lead.because(format!("{name} then closed or replaced \"{stream}\"{via}, and with it that handle"), "trace")
+            description.because(format!("{name} then closed or replaced \"{stream}\"{via}, and with it that handle"), "trace")
         }
         None if number > 0 => {
-            lead.because(format!("from then on, all that was printed to {stream} went into it"), "trace")
+            description.because(format!("from then on, all that was printed to {stream} went into it"), "trace")
         }
-        None => lead
+        None => description
             .because("reading stdin now reads from it, and a library may take descriptor 0 for \"not open\"", "trace"),
     };
     let (mode, redirect) =
         if number == 0 { ("r", "</dev/null".to_owned()) } else { ("w", format!("{number}>/dev/null")) };
-    lead = match closer {
-        None => lead.fix(format!("start it with {stream} open"), format!("{} {redirect}", case.command())),
+    description = match closer {
+        None => description.remedy(Remedy::new(format!("start it with {stream} open")).command(format!("{} {redirect}", case.command()))),
         Some(closed) if closed.program != landing.taken.program => {
-            lead.advise(format!("in {}, redirect {stream} with {redirect} instead of closing it", actor(closed).0))
+            description.remedy(Remedy::new(format!("in {}, redirect {stream} with {redirect} instead of closing it", actor(closed).0)))
         }
-        Some(closed) => lead
-            .advise(format!(
+        Some(closed) => description
+            .remedy(Remedy::new(format!(
                 "in {}, leave {stream} open: freopen(\"/dev/null\", \"{mode}\", {stream}) instead of closing it",
                 actor(closed).0
-            ))
-            .advise("or use fopen for the file, and leave the standard streams alone"),
+            )))
+            .remedy(Remedy::new("or use fopen for the file, and leave the standard streams alone")),
     };
-    lead =
-        lead.cure(case, process.who(), "without changing the program, keep the descriptor open", [Change::KeepStdio]);
+    description =
+        description.remedy(case.remedy_by(process.who(), "without changing the program, keep the descriptor open", [Change::KeepStdio]));
     if landing.is_device() {
-        lead = lead.avoid(AVOID);
+        description = description.avoid(AVOID);
     }
-    // The harm can come at any time while the handle sits there.
-    let step = landing.released.filter(|_| most < Strength::Firm).map(|released| released.step);
-    let kinds = [kind::CUDA_BUSY, kind::BAD_DESCRIPTOR];
-    let tie = tie(case, Mishap { process, step, words: &[], kinds: &kinds });
-    // A crash outside the library that has the handle is no sign that the handle was harmed.
-    let crashed_elsewhere = process.fault.as_ref().is_some_and(|fault| fault.running.as_ref() != object(landing.taken));
-    let most = match tie.said {
-        Some(_) => most.max(Strength::Close),
-        None if crashed_elsewhere => Strength::None,
-        None => most,
-    };
-    tie.at_most(most).apply(lead.settle(format!("keep {stream} open, then: {}", case.command())))
+    description.verify_command(format!("keep {stream} open, then: {}", case.command()))
 }
+

@@ -1,32 +1,27 @@
-//! One maker's GPUs as one process finds them.
+//! One vendor's GPUs as one process finds them.
 
-use gpuwhy_knowledge::{Kind, kind};
-use gpuwhy_model::facts::{
-    GpuCard, GpuInventory, GpuModuleFile, GpuModuleOnDisk, GpuNode, GpuProcess, GpuStatus, GpuStatusOf, GpuUsers,
-    KernelLog, Vendor, Who, is_numbered_node,
-};
-use gpuwhy_model::{Confidence, Errno, FailedCall, Process, Statement, Symptom, Text, size};
+use crate::engine::prelude::*;
+use gpuwhy_model::facts::{GpuCard, GpuInventory, GpuModuleFile, GpuModuleOnDisk, GpuNode, GpuProcess, GpuStatus, GpuStatusOf, GpuUsers, KernelLog, Vendor, is_numbered_node};
+use gpuwhy_model::{Errno, FailedCall, Process, size};
 
 use super::selection;
-use crate::case::Case;
-use crate::lead::Lead;
 use crate::support::place;
 
-pub const MAKERS: [Vendor; 3] = [Vendor::Nvidia, Vendor::Amd, Vendor::Intel];
+pub const VENDORS: [Vendor; 3] = [Vendor::Nvidia, Vendor::Amd, Vendor::Intel];
 
-#[derive(Clone, Copy)]
-pub struct Scene<'c, 'a> {
-    pub case: &'c Case<'a>,
+#[derive(Clone)]
+pub struct GpuView<'a> {
+    pub case: &'a Case<'a>,
     pub who: Who,
-    pub maker: Vendor,
+    pub vendor: Vendor,
     pub gpus: &'a GpuInventory,
     /// `None` for `check`.
     pub process: Option<&'a Process>,
     /// What the output says that this cause can produce, in words or by an error number.
-    pub said: &'c [Kind],
+    pub said: Vec<Kind>,
 }
 
-impl<'a> Scene<'_, 'a> {
+impl<'a> GpuView<'a> {
     pub fn is_check(&self) -> bool {
         self.case.evidence.survey.is_some()
     }
@@ -38,12 +33,12 @@ impl<'a> Scene<'_, 'a> {
     /// The cards that are meant for this machine, and not set aside for a virtual one.
     pub fn cards(&self) -> Vec<&'a GpuCard> {
         let is_set_aside = |driver: &str| driver.contains("vfio") || ["pci-stub", "pciback"].contains(&driver);
-        let is_ours = |card: &&GpuCard| card.vendor == self.maker && !card.driver.as_deref().is_some_and(is_set_aside);
+        let is_ours = |card: &&GpuCard| card.vendor == self.vendor && !card.driver.as_deref().is_some_and(is_set_aside);
         self.gpus.cards.iter().filter(is_ours).collect()
     }
 
     pub fn modules(&self) -> &'static [&'static str] {
-        match self.maker {
+        match self.vendor {
             Vendor::Nvidia => &["nvidia"],
             Vendor::Amd => &["amdgpu"],
             _ => &["i915", "xe"],
@@ -65,18 +60,18 @@ impl<'a> Scene<'_, 'a> {
     pub fn is_loaded(&self) -> bool {
         self.modules().iter().any(|name| self.gpus.module(name).is_some())
             || self.cards().iter().any(|card| self.drives(card))
-            || (self.maker == Vendor::Amd && !self.gpus.kfd_targets.is_empty())
+            || (self.vendor == Vendor::Amd && !self.gpus.kfd_targets.is_empty())
     }
 
-    /// Whether anything shows a GPU of this maker.
+    /// Whether anything shows a GPU of this vendor.
     pub fn is_present(&self) -> bool {
-        // A render node of no known maker may be a virtual display's.
+        // A render node of no known vendor may be a virtual display's.
         let is_telling = |node: &&GpuNode| node.vendor.is_some() || !node.path.is_under("/dev/dri");
         !self.cards().is_empty() || self.nodes().iter().any(is_telling) || (self.is_loaded() && self.all_unlisted())
     }
 
     fn all_unlisted(&self) -> bool {
-        self.maker == Vendor::Nvidia && self.gpus.cards.iter().all(|card| card.vendor != self.maker)
+        self.vendor == Vendor::Nvidia && self.gpus.cards.iter().all(|card| card.vendor != self.vendor)
     }
 
     /// Under WSL2 and on Tegra, the GPU has none of the usual modules and nodes.
@@ -88,13 +83,13 @@ impl<'a> Scene<'_, 'a> {
         place::container(self.case, self.who)
     }
 
-    /// Whether this maker's runtime needs a node of this name.
+    /// Whether this vendor's runtime needs a node of this name.
     pub fn needs(&self, path: &Text) -> bool {
-        match node_maker(path) {
-            Some(maker) => maker == self.maker,
+        match node_vendor(path) {
+            Some(vendor) => vendor == self.vendor,
             None => {
                 let owner = self.gpus.nodes.iter().find(|node| node.path == *path).and_then(|node| node.vendor);
-                is_per_gpu(path) && self.maker != Vendor::Nvidia && owner.is_none_or(|owner| owner == self.maker)
+                is_per_gpu(path) && self.vendor != Vendor::Nvidia && owner.is_none_or(|owner| owner == self.vendor)
             }
         }
     }
@@ -131,21 +126,18 @@ impl<'a> Scene<'_, 'a> {
         node.filtered || self.failed_open(&node.path, Errno::EPERM).is_some()
     }
 
-    /// A lead that is `observed` where the call that it made fail was seen.
-    pub fn lead(&self, call: Option<&FailedCall>, subject: impl ToString, headline: impl Into<String>) -> Lead<'a> {
-        let seen = self.process.zip(call).map(|(process, call)| {
-            let (name, path) = (process.name(), call.path.clone().unwrap_or_default());
-            Statement::new(format!("{name} could not open {path} ({}: {})", call.call, call.errno), "trace")
-        });
-        let confidence = if seen.is_some() { Confidence::Observed } else { Confidence::Likely };
-        Lead::new(confidence, subject, headline).stating(seen)
+    /// A failed call, as evidence.
+    pub fn failure(&self, call: Option<&FailedCall>) -> Option<Statement> {
+        let (name, call) = (self.process?.name(), call?);
+        let path = call.path.clone().unwrap_or_default();
+        Some(Statement::new(format!("{name} could not open {path} ({}: {})", call.call, call.errno), "trace"))
     }
 
     /// That the driver is there, as evidence.
     pub fn driver(&self) -> Option<Statement> {
         let module = self.modules().iter().find_map(|name| self.gpus.module(name))?;
         let version = module.version.as_ref().map(|version| format!(" {version}")).unwrap_or_default();
-        let source = if self.maker == Vendor::Nvidia { "/proc/driver/nvidia" } else { "/sys/module" };
+        let source = if self.vendor == Vendor::Nvidia { "/proc/driver/nvidia" } else { "/sys/module" };
         Some(Statement::new(format!("the kernel module {}{version} is loaded", module.name), source))
     }
 
@@ -154,12 +146,12 @@ impl<'a> Scene<'_, 'a> {
         let got_no_further = self.failed_opens().any(|(path, _)| !is_per_gpu(path))
             || selection::all(self).iter().any(|chosen| chosen.leaves == 0);
         let may_ask = !self.said.is_empty() && !self.gpu_nodes().is_empty() && !got_no_further;
-        let all = may_ask.then(|| self.case.ask(GpuStatusOf { vendor: self.maker })).flatten();
+        let all = may_ask.then(|| self.case.ask(GpuStatusOf { vendor: self.vendor })).flatten();
         let chosen = |(index, gpu): &(usize, &GpuStatus)| selection::includes(self, *index, gpu.uuid.as_deref());
         all.into_iter().flatten().enumerate().filter(chosen).map(|(_, gpu)| gpu).collect()
     }
 
-    /// The programs that have one of this maker's nodes open, without the daemons that always do.
+    /// The programs that have one of this vendor's nodes open, without the daemons that always do.
     pub fn holders(&self) -> Vec<&'a GpuProcess> {
         const DAEMONS: [&str; 7] = ["nvidia-", "nv-", "dcgm", "Xorg", "Xwayland", "gnome-shell", "nvtop"];
         let users = self.case.ask(GpuUsers { with_holders: true }).into_iter().flat_map(|users| &users.processes);
@@ -186,7 +178,7 @@ fn is_per_gpu(path: &Text) -> bool {
 }
 
 /// A render node can be anyone's. NVIDIA's other nodes are refused in healthy runs too.
-pub fn node_maker(path: &Text) -> Option<Vendor> {
+pub fn node_vendor(path: &Text) -> Option<Vendor> {
     match &*path.lossy() {
         "/dev/nvidiactl" | "/dev/nvidia-uvm" | "/dev/nvmap" => Some(Vendor::Nvidia),
         "/dev/kfd" => Some(Vendor::Amd),
@@ -197,7 +189,7 @@ pub fn node_maker(path: &Text) -> Option<Vendor> {
 pub fn failed_opens(process: &Process) -> impl Iterator<Item = (&Text, &FailedCall)> {
     let opens = process.failed_calls.iter().filter(|call| call.call.starts_with("open"));
     let opens = opens.filter_map(|call| Some((call.path.as_ref()?, call)));
-    opens.filter(|(path, _)| node_maker(path).is_some() || is_per_gpu(path))
+    opens.filter(|(path, _)| node_vendor(path).is_some() || is_per_gpu(path))
 }
 
 /// Such as `the NVIDIA H100 at 0000:3b:00.0`.
@@ -216,6 +208,3 @@ pub fn process_list(processes: &[&GpuProcess]) -> String {
     processes.iter().take(3).map(one).collect::<Vec<_>>().join(", ") + &rest.unwrap_or_default()
 }
 
-pub fn names_a_node(text: &str) -> bool {
-    ["/dev/nvidia", "/dev/kfd", "/dev/dri"].iter().any(|node| text.contains(node))
-}

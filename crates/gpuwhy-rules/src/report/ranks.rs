@@ -1,14 +1,14 @@
 //! Among many ranks, the one that failed first and those that only failed because it did.
 
-use gpuwhy_model::{Role, Statement, Symptom, counted};
+use gpuwhy_model::{Place, Role, Statement, Symptom, counted};
 
-use crate::case::Case;
+use crate::engine::case::Case;
 
 /// `grounds` is the evidence for the verdict. The first line that it quotes is the real error.
 pub fn first_and_victims(case: &Case, grounds: &[Statement]) -> Option<Statement> {
-    let symptoms = &case.evidence.output.symptoms;
+    let symptoms = Vec::from_iter(case.all_symptoms().filter(|symptom| symptom.place < Place::Survived));
     let quoted = grounds.iter().find_map(|statement| statement.excerpt.as_ref())?;
-    let error = symptoms.iter().find(|symptom| symptom.line == *quoted && symptom.role != Role::Echo)?;
+    let error = symptoms.iter().find(|symptom| symptom.quoted() == quoted && symptom.role != Role::Echo)?;
     let first = error.speakers.first()?;
 
     // One process can be named as a rank on one line and by its pid on the next, so only like is compared with like.
@@ -27,10 +27,10 @@ pub fn first_and_victims(case: &Case, grounds: &[Statement]) -> Option<Statement
     let victims = victims.iter().filter(|victim| alike.binary_search(victim).is_err()).count() as u64;
     let mut says = format!("{first} failed first");
     if alike.len() > 1 {
-        says += &format!(", and {} failed alike", counted(alike.len() as u64 - 1, "other"));
+        says += &format!(", and {} failed the same way", counted(alike.len() as u64 - 1, "other rank"));
     }
     if victims > 0 {
-        says += &format!("; the errors of {} only follow from it", counted(victims, "other"));
+        says += &format!("; the errors of {} only follow from it", counted(victims, "other rank"));
     }
     (alike.len() > 1 || victims > 0).then(|| Statement::new(says, quoted.place()))
 }

@@ -5,8 +5,8 @@ use std::panic::{AssertUnwindSafe, catch_unwind};
 use gpuwhy_model::facts::Who;
 use gpuwhy_model::{Layer, Text};
 
-use crate::SECTIONS;
-use crate::case::Case;
+use crate::causes::SECTIONS;
+use crate::engine::case::Case;
 use crate::support::place;
 
 pub fn of(case: &Case) -> Vec<Layer> {

@@ -1,26 +1,16 @@
-//! What shows that a failure was about a cache, where the program does not say so.
+//! What the trace shows of a process and its caches.
 
-use gpuwhy_knowledge::{Kind, kind};
-use gpuwhy_model::facts::Who;
-use gpuwhy_model::{Action, FailedCall, Level, Line, Process, Statement};
+use crate::engine::prelude::*;
+use gpuwhy_model::{Action, FailedCall, Level, Line, Process};
 
 use super::caches::RUNTIMES;
 use super::place::{Place, is_loaded};
 use super::survey::pocl;
-use crate::case::Case;
-use crate::support::tie::{failure_reached_the_top, is_helper, superseded};
 
 /// How a runtime's failure shows when it keeps the reason to itself.
 pub const RUNTIME_FAILED: [Kind; 4] =
     [kind::JIT_STEP_FAILED, kind::NO_OPENCL_DEVICE, kind::OPENCL_CALL_FAILED, kind::KERNEL_LOAD_FAILED];
 
-/// The processes whose failure ended the command, innermost first.
-pub fn failing<'a>(case: &Case<'a>) -> Vec<&'a Process> {
-    let counts = |process: &&Process| {
-        (failure_reached_the_top(case, process) || process.id == 0) && !superseded(case, process) && !is_helper(process)
-    };
-    case.processes().iter().filter(counts).take(8).collect()
-}
 
 /// PoCL's cache, if the process failed in PoCL or over one of its calls.
 pub fn failed_in_pocl(case: &Case, process: &Process) -> Option<Place> {
@@ -32,15 +22,6 @@ pub fn failed_in_pocl(case: &Case, process: &Process) -> Option<Place> {
     (told && used_it()).then(|| Place::of(case, who, cache))?
 }
 
-/// The last line of the output, among the last few, that complains and has one of these in it.
-pub fn complaint_of<'a>(case: &Case<'a>, topics: &[&str]) -> Option<&'a Line> {
-    let complains = ["fail", "error", "cannot", "could not", "couldn't", "can't", "unable", "abort"];
-    case.evidence.output.tail.iter().rev().take(4).find(|line| {
-        let words = line.text.split(' ').filter(|word| !word.contains('/'));
-        let text = words.collect::<Vec<_>>().join(" ").to_lowercase();
-        [topics, &complains].iter().all(|words| words.iter().any(|word| text.contains(word)))
-    })
-}
 
 /// Whether it opened nothing after that call, and tried only more of what `is_alike` accepts.
 pub fn was_last_act(process: &Process, call: &FailedCall, is_alike: impl Fn(&FailedCall) -> bool) -> bool {

@@ -4,7 +4,7 @@ use std::mem::discriminant;
 
 use gpuwhy_model::{Statement, Task, Wait, counted};
 
-use crate::case::Case;
+use crate::engine::case::Case;
 
 pub fn tasks<'a>(case: &Case<'a>) -> &'a [Task] {
     case.evidence.inspection.as_ref().map_or(&[], |seen| &seen.tasks)

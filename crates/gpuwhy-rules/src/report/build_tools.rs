@@ -4,6 +4,14 @@
 use gpuwhy_knowledge::field;
 use gpuwhy_model::{Evidence, Remedy, Report, cmake};
 
+use crate::engine::cause::CauseId::{self, *};
+
+/// The causes that another copy of a dependency cures.
+const OF_A_DEPENDENCY: [CauseId; 9] = [
+    HeaderMissing, HeaderShadowed, HeaderTooOld, HeaderLibraryMismatch, LinkLibraryMissing, LibraryMissing,
+    LibraryShadowed, LibraryTooOld, RdmaStackMixed,
+];
+
 pub fn translate(evidence: &Evidence, report: &mut Report) {
     let is_cmake = evidence.run.as_ref().is_some_and(|run| cmake::configuring(&run.command).is_some());
     if is_cmake && report.causes.iter().flat_map(|cause| &cause.remedies).any(|remedy| !remedy.changes.is_empty()) {
@@ -14,11 +22,7 @@ pub fn translate(evidence: &Evidence, report: &mut Report) {
     let mut named = evidence.output.symptoms.iter().filter_map(|symptom| symptom.field(field::BY));
     let Some(tool) = named.find(|by| ["EasyBuild", "Spack"].contains(by)) else { return };
     for cause in &mut report.causes {
-        let is_of_variables = |remedy: &&mut Remedy| {
-            remedy.command.as_ref().is_some_and(|line| {
-                line.split(" && ").any(|step| step.starts_with("export ") || step.starts_with("unset "))
-            })
-        };
+        let is_of_variables = |remedy: &&mut Remedy| remedy.sets_variables();
         for remedy in cause.remedies.iter_mut().filter(is_of_variables) {
             let line = remedy.command.take().unwrap_or_default();
             remedy.title += &match tool {
@@ -31,7 +35,7 @@ pub fn translate(evidence: &Evidence, report: &mut Report) {
                 ),
             };
         }
-        if ["header-", "link-", "library-", "rdma-stack"].iter().any(|start| cause.id.starts_with(start)) {
+        if OF_A_DEPENDENCY.iter().any(|id| cause.id == id.as_str()) {
             let title = match tool {
                 "EasyBuild" => {
                     "to build against another copy, list it in the easyconfig: dependencies += [('NAME', 'VERSION')]"
@@ -43,7 +47,7 @@ pub fn translate(evidence: &Evidence, report: &mut Report) {
             let at = cause.remedies.iter().position(|remedy| remedy.needs_root).unwrap_or(cause.remedies.len());
             cause
                 .remedies
-                .insert(at, Remedy { title: title.into(), command: None, needs_root: false, changes: Vec::new() });
+                .insert(at, Remedy::new(title));
         }
     }
 }

@@ -1,9 +1,9 @@
 //! The verbs and CUDA headers that a build in this environment would take, for `check`.
 
 use gpuwhy_knowledge::release_of;
-use gpuwhy_model::facts::{Contender, Picks, PicksOf, Who};
+use gpuwhy_model::facts::{Contender, Picks, PicksOf};
 
-use crate::case::Case;
+use crate::engine::prelude::*;
 
 const VERBS: &str = "infiniband/verbs.h";
 /// Only Mellanox OFED up to 4.9 has these in its `verbs.h`.

@@ -1,18 +1,17 @@
 //! Moving a temporary or cache directory to a place that works.
 
-use gpuwhy_model::facts::{CodeDirectory, FileAt, Presence, RoomAt, Who};
-use gpuwhy_model::{Change, Mount, Text, Usage};
+use gpuwhy_model::facts::{CodeDirectory, FileAt, Presence, RoomAt};
+use gpuwhy_model::{Change, Mount, Usage};
 
 use super::caches::{GENERAL, JVM, Location};
 use super::place::{JVM_OPTION, Place, XDG, is_shared};
-use crate::case::Case;
-use crate::lead::Lead;
+use crate::engine::prelude::*;
 
 const ENOUGH: u64 = 64 << 20;
 
 /// What the new directory must be, besides writable and fit for code.
 #[derive(Clone, Copy)]
-pub enum Refuge<'a> {
+pub enum Target<'a> {
     Any,
     /// On another file system than this.
     Off(&'a Mount),
@@ -22,7 +21,7 @@ pub enum Refuge<'a> {
 
 impl Place {
     /// Adds the cures that move it: its own variable first, then the more general ones that it may follow.
-    pub fn moved<'a>(&self, case: &Case, mut lead: Lead<'a>, title: &str, refuge: Refuge) -> Lead<'a> {
+    pub fn moved<'a>(&self, case: &Case, mut description: Description, title: &str, target: Target) -> Description {
         let general = [XDG, "HOME"].contains(&self.set_by.as_deref().unwrap_or_default());
         let own = match self.set_by.as_deref() {
             Some(name) if self.cache.variables.is_empty() || (self.cache == JVM && name.ends_with("OPTIONS")) => {
@@ -35,9 +34,9 @@ impl Place {
         let mut ways = vec![own, Vec::from_iter(follows_xdg.then_some(XDG)), Vec::from_iter(at_home.then_some("HOME"))];
         ways.retain(|way| !way.is_empty());
         ways.dedup();
-        let Some(base) = refuge.base(case, self.who).filter(|_| !ways.is_empty()) else {
+        let Some(base) = target.base(case, self.who).filter(|_| !ways.is_empty()) else {
             let variable = ways.first().map_or("the program", |way| way[0]);
-            return lead.advise(format!("{title}: point {variable} at it"));
+            return description.remedy(Remedy::new(format!("{title}: point {variable} at it")));
         };
         for (index, way) in ways.into_iter().enumerate() {
             let (leaf, what) = match way[0] {
@@ -45,7 +44,7 @@ impl Place {
                 XDG => (GENERAL.leaf(), "move every cache"),
                 _ => (self.cache.leaf(), title),
             };
-            let path = base.join(if let Refuge::Fresh(number) = refuge { format!("{leaf}-{number}") } else { leaf });
+            let path = base.join(if let Target::Fresh(number) = target { format!("{leaf}-{number}") } else { leaf });
             let usage = if self.cache == JVM { Usage::Last(JVM_OPTION.into()) } else { Usage::Value };
             let change = |name: &str| Change::Directory {
                 path: path.clone(),
@@ -55,16 +54,16 @@ impl Place {
                 owner: crate::support::changes::other_user(case, self.who),
             };
             let title = if index == 0 { title.into() } else { format!("or {what}") };
-            lead = lead.cure(case, self.who, title, way.into_iter().map(change));
+            description = description.remedy(case.remedy_by(self.who, title, way.into_iter().map(change)));
         }
-        lead
+        description
     }
 }
 
-impl Refuge<'_> {
+impl Target<'_> {
     fn base(self, case: &Case, who: Who) -> Option<Text> {
         let usual = case.ask(CodeDirectory { who })?.clone();
-        let Refuge::Off(avoided) = self else { return usual };
+        let Target::Off(avoided) = self else { return usual };
         let uid = case.evidence.context(who)?.uid;
         let named = ["SLURM_TMPDIR", "TMPDIR"].into_iter().filter_map(|name| case.variable(who, name).cloned());
         let local =

@@ -1,0 +1,182 @@
+//! Whether the failure is the program's own. Finding no cause is no sign of that, so this wants positive ones.
+//!
+//! The final error must be about values, logic, usage or input, or the process must have crashed in its own code. A
+//! traceback must also show the user's code at fault: an error between two installed packages, or while one is being
+//! imported, is a fault of the environment whatever its name. And no unexplained error may come just before it, since
+//! a bug's symptoms are often what an earlier failure leaves behind.
+
+use gpuwhy_knowledge::{field, kind};
+use gpuwhy_model::{End, Event, Exception, Failure, Form, Frame, JobOutcome, Note, Place, Process, Role, Statement};
+use gpuwhy_model::{Symptom, signal};
+
+use super::case::Case;
+use super::description::cite;
+use super::ending::Nature;
+use super::topic::Topic;
+
+/// What a program says when it refuses its input, or when its numbers go wrong.
+const OWN_TROUBLE: Topic = Topic::new(&[
+    "input", "keyword", "parameter*", "namelist", "converge*", "diverge*", "nan", "cfl", "unstable", "instability",
+    "singular", "out of range", "out of bounds", "must be", "should be", "lost atoms", "syntax error",
+])
+.unless(&[
+    "cuda*", "gpu*", "device*", "driver", "librar*", "memory", "mpi*", "version*", "permission", "output error",
+    "install*", "module*", "nccl", "socket", "connect*",
+]);
+/// An exception that speaks of these may be a library's way to complain of the machine or of another package.
+const SURROUNDINGS: Topic = Topic::new(&[
+    "cuda*", "gpu*", "device*", "driver", "librar*", "version*", "install*", "module", "environment", "nccl", "backend",
+    "unexpected keyword", "nonetype", "connect*", "token", "download*",
+]);
+
+/// The evidence that the program is at fault; empty if there is none.
+pub fn against_the_program(case: &Case, from_rules: Vec<Statement>) -> Vec<Statement> {
+    let run = case.evidence.run.as_ref();
+    let is_void = run.is_some_and(|run| {
+        run.failure == Some(Failure::NotStarted) || run.notes.iter().any(Note::is_disturbance)
+    });
+    if case.ending.outcome != JobOutcome::Failed || is_void {
+        return Vec::new();
+    }
+    // A rule that blames the program has explained the ending's own messages.
+let nearest = if from_rules.is_empty() { Place::Ending } else { Place::Before };
+let is_unexplained = |it: &Symptom| it.role == Role::Error && !it.soft && (nearest..=Place::Before).contains(&it.place);
+if case.all_symptoms().any(is_unexplained) { return Vec::new(); }
+if !from_rules.is_empty() { return from_rules; }
+    let crash = || case.failing().into_iter().find_map(|process| crash_in_own_code(case, process));
+    Vec::from_iter(case.ending.error.and_then(|error| own_error(case, error)).or_else(crash))
+}
+
+fn own_error(case: &Case, error: &Event) -> Option<Statement> {
+    let ending = &case.ending;
+    let is_bug = |symptom: &&Symptom| symptom.role == Role::Bug && !symptom.soft;
+    let mut bugs = ending.symptoms.iter().copied().filter(is_bug);
+    // Where the final error only reports a failure, the bug's own message may stand just before it.
+    let before = || case.all_symptoms().filter(is_bug).find(|bug| matches!(bug.place, Place::Before | Place::After));
+    let bug = bugs.next().or_else(|| before().filter(|_| ending.nature == Nature::Uninformative));
+    let quote = |says: &str| Some(Statement::quoting(says, error.lines.last()?));
+
+    if let Some(raised) = error.chain.last().filter(|_| error.form == Form::Python) {
+        let is_specific = bug.is_some_and(|bug| !kind::PROGRAM_EXCEPTION.matches(bug));
+        let is_about_surroundings = SURROUNDINGS.is_in(ending.words());
+        return match origin(raised) {
+            Origin::Import => None,
+            _ if is_specific => bug.map(cite),
+            Origin::BetweenPackages => None,
+            _ if ending.nature != Nature::Logic || is_about_surroundings => None,
+            Origin::User => quote("the program's own code raised this"),
+            Origin::Callee => bug.map(cite).or_else(|| quote("a library refused what the program's own code gave it")),
+            Origin::Unknown => bug.map(cite),
+        };
+    }
+    match (bug, error.form, ending.nature) {
+        (Some(bug), ..) => Some(cite(bug)),
+        (_, Form::Usage, _) => quote("the program was given arguments that it does not accept"),
+        (_, Form::Line | Form::LastWords | Form::Banner | Form::Abort, Nature::Unrecognised | Nature::Everyday)
+            if OWN_TROUBLE.is_in(ending.words()) =>
+        {
+            quote("the program complained of its input or its results")
+        }
+        _ => None,
+    }
+}
+
+/// Where an exception came from.
+#[derive(Debug, PartialEq)]
+enum Origin {
+    /// The user's own code, or the standard library on its behalf.
+    User,
+    /// The one installed package that the user's code called.
+    Callee,
+    /// A package that another package called.
+    BetweenPackages,
+    /// A package while it was being imported.
+    Import,
+    Unknown,
+}
+
+#[derive(PartialEq)]
+enum Owner<'a> {
+    User,
+    Package(&'a str),
+    StandardLibrary,
+}
+
+fn origin(raised: &Exception) -> Origin {
+    let below_the_user = Vec::from_iter(raised.frames.iter().rev().take_while(|frame| owner(frame) != Owner::User));
+    let in_packages = Vec::from_iter(below_the_user.iter().filter(|frame| owner(frame) != Owner::StandardLibrary));
+    // `python -m package` runs that package's `__main__` as a module too.
+    let is_import = |frame: &&&Frame| frame.function == "<module>" && !frame.file.ends_with("__main__.py");
+    if in_packages.iter().any(is_import) {
+        Origin::Import
+    } else if in_packages.windows(2).any(|pair| owner(pair[0]) != owner(pair[1])) {
+        Origin::BetweenPackages
+    } else if below_the_user.len() == raised.frames.len() {
+        Origin::Unknown
+    } else if in_packages.is_empty() {
+        Origin::User
+    } else {
+        Origin::Callee
+    }
+}
+
+fn owner(frame: &Frame) -> Owner<'_> {
+    let file = &*frame.file;
+    let installed = ["site-packages/", "dist-packages/"].iter().find_map(|mark| Some(file.rsplit_once(mark)?.1));
+    match installed {
+        Some(rest) => Owner::Package(rest.split('/').next().unwrap_or(rest)),
+        // A compiled extension names its sources as they lay when it was built.
+        None if file.ends_with(".pyx") || file.ends_with(".pxi") => Owner::StandardLibrary,
+        None if file.starts_with("<frozen ") || file.contains("/lib/python") || file.contains("/lib64/python") => {
+            Owner::StandardLibrary
+        }
+        None => Owner::User,
+    }
+}
+
+fn crash_in_own_code(case: &Case, process: &Process) -> Option<Statement> {
+    let name = process.name();
+    if process.end == Some(End::Signal(signal::ABRT)) && process.libraries.iter().all(|library| library.step < 16) {
+        let is_its_own = |symptom: &&Symptom| symptom.field(field::PROGRAM) == Some(&name);
+        return case.symptoms(kind::ASSERTION_FAILED).find(is_its_own).filter(|_| process.misses.is_empty()).map(cite);
+    }
+    let fault = process.fault.as_ref().filter(|fault| [signal::SEGV, signal::FPE].contains(&fault.signal))?;
+    let running = fault.running.as_ref()?;
+    // A null pointer may be what a failed call returned.
+    let unchecked_result = fault.address < 4096 && !(process.misses.is_empty() && process.failed_calls.is_empty());
+    let place = if *running == process.program && !unchecked_result {
+        "its own code".to_owned()
+    } else if ["/kcache/", "/.cache/"].iter().any(|cache| running.lossy().contains(cache)) {
+        format!("code that was compiled for it at run time ({})", running.name())
+    } else {
+        return None;
+    };
+    let what = if fault.signal == signal::FPE { "an arithmetic error" } else { "an invalid memory access" };
+    Some(Statement::new(format!("{name} made {what} in {place}"), "trace"))
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    fn origin_of(frames: &[(&str, &str)]) -> Origin {
+        let frame = |&(file, function): &(&str, &str)| Frame { file: file.into(), function: function.into(), line: None };
+        origin(&Exception { frames: frames.iter().map(frame).collect(), ..Exception::default() })
+    }
+
+    #[test]
+    fn the_frames_below_the_users_last_say_whose_error_it_is() {
+        let user = ("train.py", "<module>");
+        let [json, torch, trainer] = [
+            ("/usr/lib/python3.11/json/decoder.py", "decode"),
+            ("/v/lib/python3.11/site-packages/torch/nn/module.py", "call"),
+            ("/v/lib/python3.11/site-packages/trainer/loop.py", "step"),
+        ];
+        assert_eq!(origin_of(&[user, json]), Origin::User);
+        assert_eq!(origin_of(&[user, trainer, torch, ("model.py", "forward")]), Origin::User);
+        assert_eq!(origin_of(&[user, torch, json]), Origin::Callee);
+        assert_eq!(origin_of(&[user, trainer, torch]), Origin::BetweenPackages);
+        assert_eq!(origin_of(&[user, ("/v/lib/python3.11/site-packages/trainer/__init__.py", "<module>")]), Origin::Import);
+        assert_eq!(origin_of(&[torch]), Origin::Unknown);
+    }
+}

@@ -1,0 +1,159 @@
+//! How the job ended, from all three witnesses: the run's status, the scheduler's record and the output's timeline.
+//!
+//! The outcome comes from the most direct witness that there is. The error always comes from the timeline. Its
+//! [`Nature`] sorts it by how much it says, because that decides what else may still be the cause: an error that says
+//! nothing leaves room for any fault just before it, and one about the program's own data leaves room for none.
+
+use gpuwhy_model::{Event, Evidence, Failure, Form, JobOutcome, Note, Place, Role, Symptom, Weight};
+
+use super::topic::{COMPLAINT, Topic, Words};
+
+/// What programs say of their own files and results.
+const EVERYDAY: Topic = Topic::new(&[
+    "no such file", "permission denied", "read only", "is a directory", "usage", "command not found", "test* failed",
+    "mismatch at", "input", "config file", "no space left",
+]);
+/// Python's exceptions about values and logic. The machine does not raise these.
+const LOGIC_ERRORS: [&str; 16] = [
+    "AssertionError", "AttributeError", "IndentationError", "IndexError", "KeyError", "NameError",
+    "NotImplementedError", "OverflowError", "RecursionError", "StopIteration", "SyntaxError", "TabError", "TypeError",
+    "UnboundLocalError", "ValueError", "ZeroDivisionError",
+];
+
+pub struct Ending<'a> {
+    pub outcome: JobOutcome,
+    /// Only where the job did not succeed.
+    pub error: Option<&'a Event>,
+    pub nature: Nature,
+    /// The recognised messages within the error.
+    pub symptoms: Vec<&'a Symptom>,
+    /// A recognised error before it, with no progress in between.
+    pub error_before: Option<&'a Symptom>,
+    /// gpuwhy itself ended the command.
+    pub is_timed_out: bool,
+    /// A few messages that someone cut out of a log. Their order means little, and nothing in them is there by chance.
+    pub is_excerpt: bool,
+    words: Words,
+}
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum Nature {
+    /// There is no error, or it only reports a failure: a wrapper, a signal, a lost peer, "initialization failed".
+    Uninformative,
+    /// The job was stopped from outside.
+    Stopped,
+    /// A known message about the environment.
+    Recognised,
+    /// An error about values, logic or usage.
+    Logic,
+    /// A complaint about a file or a result, such as any program has.
+    Everyday,
+    /// It says something, in words that are not known.
+    Unrecognised,
+}
+
+impl<'a> Ending<'a> {
+    pub fn of(evidence: &'a Evidence) -> Ending<'a> {
+        let timeline = evidence.output.timeline.as_ref();
+        let outcome = outcome(evidence);
+        let is_timed_out = evidence.run.as_ref().is_some_and(|run| run.failure == Some(Failure::TimedOut));
+        let is_our_doing = |error: &Event| is_timed_out && matches!(error.form, Form::Signal | Form::Scheduler);
+        let error = timeline.and_then(|it| it.ending.as_ref());
+        let error = error.filter(|error| outcome != JobOutcome::Succeeded && !is_our_doing(error));
+        let is_error = |it: &&Symptom| matches!(it.role, Role::Error | Role::Bug) && !it.soft;
+        let error_before = evidence.output.symptoms.iter().filter(is_error).find(|it| it.place == Place::Before);
+        let within = |symptom: &&Symptom| error.is_some() && symptom.place == Place::Ending;
+        let symptoms = Vec::from_iter(evidence.output.symptoms.iter().filter(within));
+        let words = error.map(|error| Words::of(&message(error))).unwrap_or_default();
+        let is_excerpt = (evidence.machine.is_none() || evidence.run.as_ref().is_some_and(|run| run.command.is_empty()))
+            && outcome != JobOutcome::Succeeded
+            && timeline.is_none_or(|timeline| !timeline.has_progress);
+        let nature = nature(outcome, error, &symptoms, &words);
+        Ending { outcome, error, nature, symptoms, error_before, is_timed_out, is_excerpt, words }
+    }
+
+    pub fn is_failure(&self) -> bool {
+        matches!(self.outcome, JobOutcome::Failed | JobOutcome::Cancelled)
+    }
+
+    pub fn words(&self) -> &Words {
+        &self.words
+    }
+
+    /// Whether the error complains about this topic. One about logic does not, whatever its words, unless it is the
+    /// program's own check: `assert torch.cuda.is_available(), "no GPU"`.
+    pub fn is_about(&self, topic: Topic) -> bool {
+        let Some(error) = self.error else { return false };
+        let is_check = |name: &str| ["AssertionError", "ValueError"].contains(&name);
+        let may_be = match self.nature {
+            Nature::Stopped => false,
+            Nature::Logic => error.chain.last().is_some_and(|it| is_check(&it.name)) && COMPLAINT.is_in(&self.words),
+            _ => error.form != Form::LastWords || COMPLAINT.is_in(&self.words),
+        };
+        may_be && topic.is_in(&self.words)
+    }
+}
+
+fn outcome(evidence: &Evidence) -> JobOutcome {
+    if evidence.survey.is_some() && evidence.inspection.is_none() {
+        return JobOutcome::Unknown;
+    }
+    if let Some(record) = &evidence.job {
+        match &*record.state {
+            "COMPLETED" => return JobOutcome::Succeeded,
+            "CANCELLED" => return JobOutcome::Cancelled,
+            // A command can fail, or be told to stop, while its job is still on the books.
+            "RUNNING" | "PENDING" | "COMPLETING" | "SUSPENDED" | "CONFIGURING" if evidence.run.is_some() => {}
+            "RUNNING" | "PENDING" | "COMPLETING" | "SUSPENDED" | "CONFIGURING" => return JobOutcome::Running,
+            _ => return JobOutcome::Failed,
+        }
+    }
+    let printed = evidence.output.timeline.as_ref().map_or(JobOutcome::Unknown, |timeline| timeline.outcome);
+    match &evidence.run {
+        Some(run) if run.notes.iter().any(|note| matches!(note, Note::Unfinished { .. })) => JobOutcome::Unknown,
+        Some(run) => match run.failure {
+            Some(Failure::Interrupted) => JobOutcome::Cancelled,
+            // The command is a client such as srun, and its job was cancelled.
+            Some(Failure::Status) if printed == JobOutcome::Cancelled => JobOutcome::Cancelled,
+            Some(_) => JobOutcome::Failed,
+            None if evidence.inspection.is_some() && run.end.is_none() => JobOutcome::Running,
+            None => JobOutcome::Succeeded,
+        },
+        None if evidence.inspection.is_some() => JobOutcome::Running,
+        None => printed,
+    }
+}
+
+/// Without the source lines that a traceback quotes.
+fn message(error: &Event) -> String {
+    if error.form != Form::Python || error.chain.is_empty() {
+        return error.text();
+    }
+    // A bare `assert` says what it has to say in its source line.
+if error.chain.last().is_some_and(|raised| raised.name == "AssertionError" && raised.message.is_empty())
+    && let Some(line) = error.lines.iter().rfind(|line| line.text.trim_start().starts_with("assert ")) {
+    return format!("AssertionError: {}", line.text);
+}
+Vec::from_iter(error.chain.iter().map(|raised| format!("{}: {}", raised.name, raised.message))).join("\n")
+}
+
+fn nature(outcome: JobOutcome, error: Option<&Event>, symptoms: &[&Symptom], words: &Words) -> Nature {
+    let has = |role| symptoms.iter().any(|symptom| symptom.role == role && !symptom.soft);
+    if outcome == JobOutcome::Cancelled || error.is_some_and(|error| error.form == Form::Scheduler) {
+        return Nature::Stopped;
+    }
+    let Some(error) = error else { return Nature::Uninformative };
+    if has(Role::Error) {
+        Nature::Recognised
+    } else if has(Role::Bug) || error.form == Form::Usage {
+        Nature::Logic
+    } else if has(Role::Echo) || error.weight == Weight::Wrapper || error.weight == Weight::Echo || error.form == Form::Signal || words.is_vague() {
+        Nature::Uninformative
+    } else if !error.chain.is_empty() && error.chain.iter().all(|raised| LOGIC_ERRORS.contains(&&*raised.name)) {
+        Nature::Logic
+    } else if EVERYDAY.is_in(words) {
+        Nature::Everyday
+    } else {
+        Nature::Unrecognised
+    }
+}

@@ -1,0 +1,163 @@
+//! Puts the engine's results into a report, with what can be said where no cause was found.
+
+mod build_tools;
+pub mod no_gpu;
+pub mod picture;
+mod ranks;
+
+use gpuwhy_model::facts::{Load, Object};
+use gpuwhy_model::{Action, Attempt, FailedCall, Failure, Finding, JobOutcome, Level, Note, RealError, Report, Role};
+use gpuwhy_model::{RunSummary, SCHEMA, Situation, Statement, Text, Verdict};
+
+use crate::engine::blame::against_the_program;
+use crate::engine::case::Case;
+use crate::engine::description::cite;
+use crate::engine::hypotheses::Results;
+use crate::engine::ranking::rank;
+use crate::support::{scheduler, waiting};
+
+/// What is known apart from the causes, and the evidence for it.
+pub struct Conclusion {
+    situation: Situation,
+    /// Where the usual one would not do.
+    summary: Option<&'static str>,
+    evidence: Vec<Statement>,
+}
+
+pub fn of(case: &Case, results: Results, given: Option<Conclusion>) -> Report {
+    let evidence = case.evidence;
+    let (run, timeline) = (evidence.run.as_ref(), evidence.output.timeline.as_ref());
+    let is_survey = evidence.survey.is_some() && evidence.inspection.is_none();
+    let ranked = rank(case, results.assessed);
+    let conclusion = given.unwrap_or_else(|| conclusion(case, results.against_the_program));
+    let mut report = Report {
+        schema: SCHEMA,
+        outcome: (!is_survey).then_some(case.ending.outcome),
+        error: real_error(case),
+        attempts: timeline.map(|timeline| timeline.attempts),
+        evidence: if ranked.causes.is_empty() { conclusion.evidence } else { Vec::new() },
+        load: ranked.causes.first().or(ranked.hazards.first()).and_then(|best| load_of(case, best)).cloned(),
+        causes: ranked.causes,
+        hazards: ranked.hazards,
+        ruled_out: ranked.ruled_out,
+        hypotheses: ranked.hypotheses,
+        harmless: harmless(case, results.harmless),
+        stack: if is_survey { picture::of(case) } else { Vec::new() },
+        processes: waiting::tasks(case).to_vec(),
+        notes: run.iter().flat_map(|run| &run.notes).map(Note::to_string).collect(),
+        run: run.filter(|run| case.is_live() && !run.command.is_empty()).map(|run| RunSummary {
+            command: run.command.iter().map(Text::to_string).collect(),
+            observer: run.level,
+            end: run.end,
+            failure: run.failure,
+        }),
+        ..Report::default()
+    };
+    match conclusion.summary.filter(|_| report.causes.is_empty()) {
+        Some(summary) => report.conclude_saying(conclusion.situation, summary),
+        None => report.conclude(conclusion.situation),
+    }
+
+    let grounds = report.causes.first_mut().map_or(&mut report.evidence, |best| &mut best.evidence);
+    grounds.extend(ranks::first_and_victims(case, grounds));
+    grounds.extend(waiting::odd_rank(case));
+    grounds.extend(evidence.job.iter().map(scheduler::summary));
+    report.notes.extend(timeline.iter().flat_map(|timeline| &timeline.earlier).map(earlier_attempt));
+    report.notes.extend(waiting::may_all_spin(case).filter(|_| report.causes.is_empty()));
+    if report.verdict == Verdict::Undetermined && report.run.is_some() && case.level() < Level::Calls {
+        case.note_unchecked("failed system calls", format!("level {} does not see them", case.level()));
+    }
+    report.unchecked = case.unchecked();
+    build_tools::translate(evidence, &mut report);
+    report
+}
+
+fn conclusion(case: &Case, from_rules: Vec<Statement>) -> Conclusion {
+    let said = |situation, summary, evidence| Conclusion { situation, summary, evidence };
+    let marked = case.evidence.output.timeline.as_ref().and_then(|timeline| timeline.outcome_line.as_ref());
+    match case.ending.outcome {
+        JobOutcome::Running => {
+            said(Situation::NothingFailed, Some("no process is stuck on anything that gpuwhy knows to be wrong"), vec![])
+        }
+        JobOutcome::Unknown if case.evidence.survey.is_some() => said(Situation::NothingFailed, None, vec![]),
+        JobOutcome::Succeeded if case.evidence.run.is_some() => said(Situation::NothingFailed, None, vec![]),
+        JobOutcome::Succeeded => {
+            let mark = marked.map(|line| Statement::quoting("the output ends with a sign of success", line));
+            said(Situation::NothingFailed, Some("the job succeeded"), Vec::from_iter(mark))
+        }
+        JobOutcome::Unknown if case.evidence.run.is_none() => {
+            let last = case.evidence.output.tail.last().map(|line| Statement::quoting("the last line of the output", line));
+            let summary = "the log shows no failure, and does not say how the job ended";
+            said(Situation::Unexplained, Some(summary), Vec::from_iter(last))
+        }
+        JobOutcome::Unknown | JobOutcome::Failed | JobOutcome::Cancelled => match against_the_program(case, from_rules) {
+            blame if blame.is_empty() => said(Situation::Unexplained, None, what_is_known(case)),
+            blame => said(Situation::ProgramAtFault, None, blame),
+        },
+    }
+}
+
+fn real_error(case: &Case) -> Option<RealError> {
+    let error = case.ending.error?;
+    let lines = case.evidence.output.timeline.as_ref()?.quoted();
+    let text = Vec::from_iter(lines.iter().map(|line| &*line.text)).join("\n");
+    lines.first().map(|first| RealError { text, source: first.source.clone(), number: first.number, rank: error.speaker.rank })
+}
+
+fn earlier_attempt(Attempt { outcome, line }: &Attempt) -> String {
+    let ended = match outcome {
+        JobOutcome::Succeeded => "succeeded",
+        JobOutcome::Failed => "failed",
+        JobOutcome::Cancelled => "was cancelled",
+        JobOutcome::Running | JobOutcome::Unknown => "ended",
+    };
+    format!("an earlier run {ended} at {}: {}", line.place(), line.text)
+}
+
+/// Beside a failure, one line of each kind that looks alarming and is not.
+fn harmless(case: &Case, mut statements: Vec<Statement>) -> Vec<Statement> {
+    let mut kinds = Vec::new();
+    for symptom in case.all_symptoms().filter(|symptom| symptom.role == Role::Harmless) {
+        if case.ending.outcome != JobOutcome::Succeeded && !kinds.contains(&&symptom.kind) {
+            kinds.push(&symptom.kind);
+            statements.push(cite(symptom));
+        }
+    }
+    statements.dedup();
+    statements
+}
+
+/// The first load in which the finding's subject was chosen, or was looked for in vain.
+fn load_of<'a>(case: &Case<'a>, finding: &Finding) -> Option<&'a Load> {
+    let answers = case.evidence.facts.loading.loads.iter().filter_map(|entry| entry.answer.as_ref()?.known());
+    let is_subject = |object: &Object| object.path().unwrap_or(&object.name).to_string() == finding.subject;
+    answers.into_iter().find(|load| load.objects.iter().any(is_subject))
+}
+
+/// What the real error means, if that is known, and the way the command ended.
+fn what_is_known(case: &Case) -> Vec<Statement> {
+    let meaning = case.ending.symptoms.iter().find(|it| matches!(it.role, Role::Error | Role::Bug | Role::Echo));
+    let mut known = Vec::from_iter(meaning.copied().map(cite));
+    // How it ended was gpuwhy's doing.
+    if case.evidence.run.as_ref().is_some_and(|run| run.failure == Some(Failure::TimedOut)) {
+        return known;
+    }
+    if case.ending.error.is_none() {
+        known.extend(case.evidence.output.tail.last().map(|line| Statement::quoting("the last line of the output", line)));
+    }
+    let Some(process) = case.processes().iter().find(|process| case.ended_the_command(process)) else { return known };
+    if let Some(end) = process.end {
+        let place = process.fault.as_ref().and_then(|fault| fault.running.as_ref());
+        let place = place.map(|file| format!(" while running {file}")).unwrap_or_default();
+        known.push(Statement::new(format!("{} {end}{place}", process.name()), "trace"));
+    }
+    // A search along PATH fails on its way to the program that then runs.
+    let is_recent = |call: &&FailedCall| {
+        process.steps.saturating_sub(call.step) <= if call.action == Action::Execute { 0 } else { 4 }
+    };
+    if let Some(call) = process.failed_calls.last().filter(is_recent) {
+        let path = call.path.as_ref().map(|path| format!(" on {path}")).unwrap_or_default();
+        known.push(Statement::new(format!("shortly before, {}{path} had failed with {}", call.call, call.errno), "trace"));
+    }
+    known
+}
