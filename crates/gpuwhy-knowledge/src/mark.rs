@@ -87,7 +87,8 @@ mod tests {
             line.to_lowercase().contains(&MARKS[index].literal.to_lowercase()) && is_marked(index, line)
         };
         let said = |line: &str| (0..MARKS.len()).filter(|index| fits(*index, line)).map(|at| MARKS[at].says).min();
-        let is_right = |(index, mark): &(usize, &Mark)| fits(*index, mark.example) && said(mark.example) == Some(mark.says);
+        let is_right =
+            |(index, mark): &(usize, &Mark)| fits(*index, mark.example) && said(mark.example) == Some(mark.says);
         let misfits: Vec<_> = MARKS.iter().enumerate().filter(|one| !is_right(one)).map(|(_, m)| m.example).collect();
         assert!(misfits.is_empty(), "{misfits:#?}");
     }

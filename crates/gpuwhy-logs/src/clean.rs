@@ -66,14 +66,16 @@ pub fn is_tidy(raw: &[u8]) -> bool {
 }
 
 fn is_html(raw: &[u8]) -> bool {
-    static MARKUP: LazyLock<Regex> = LazyLock::new(|| pattern(r"&(?:quot|apos|lt|gt|amp|nbsp|#\d+|#x[0-9a-fA-F]+);|</?pre\b"));
+    static MARKUP: LazyLock<Regex> =
+        LazyLock::new(|| pattern(r"&(?:quot|apos|lt|gt|amp|nbsp|#\d+|#x[0-9a-fA-F]+);|</?pre\b"));
     memchr::memchr2(b';', b'<', raw).is_some() && MARKUP.is_match(raw)
 }
 
 fn without_html(text: &str) -> String {
     static TAG: LazyLock<Regex> = LazyLock::new(|| pattern(r"(<br ?/?>)|</?(?:pre|code|span|div|html|body)\b[^<>]*>"));
     let line_end = |found: &regex::bytes::Captures| if found.get(1).is_some() { "\n" } else { "" };
-    html_escape::decode_html_entities(&String::from_utf8_lossy(&TAG.replace_all(text.as_bytes(), line_end))).into_owned()
+    html_escape::decode_html_entities(&String::from_utf8_lossy(&TAG.replace_all(text.as_bytes(), line_end)))
+        .into_owned()
 }
 
 /// The lines that `raw` holds: a progress bar's states are several, and so can a JSON record's message be.
@@ -127,7 +129,8 @@ fn json_message(text: &str) -> Option<String> {
 
 /// Loggers do not agree on a name for the field, so a traceback is told by its text.
 fn add_tracebacks(value: &Value, parts: &mut Vec<String>) {
-    let is_traceback = |text: &str| ["Traceback (most recent", "  File \"", "\n\tat "].iter().any(|it| text.contains(it));
+    let is_traceback =
+        |text: &str| ["Traceback (most recent", "  File \"", "\n\tat "].iter().any(|it| text.contains(it));
     match value {
         Value::String(text) if is_traceback(text) => parts.push(text.clone()),
         Value::Array(items) if items.iter().filter_map(Value::as_str).any(is_traceback) => {
@@ -238,7 +241,8 @@ mod tests {
 
     #[test]
     fn gives_the_tracebacks_in_a_record_after_its_message() {
-        let record = br#"{"a": {"stack": "Traceback (most recent call last):\nKeyError: 1"}, "b": "no", "msg": "lost"}"#;
+        let record =
+            br#"{"a": {"stack": "Traceback (most recent call last):\nKeyError: 1"}, "b": "no", "msg": "lost"}"#;
         let lines = Vec::from_iter(clean(record).into_iter().map(|line| line.text));
         assert_eq!(lines, ["lost", "Traceback (most recent call last):", "KeyError: 1"]);
     }

@@ -41,7 +41,8 @@ pub struct Part {
 
 impl Kept {
     pub fn add(&mut self, lines: Range<u64>, block: &[u8], has_trouble: bool) {
-        let part = |first_line, raw: &[u8], calm_lines_before| Part { first_line, raw: raw.to_vec(), calm_lines_before };
+        let part =
+            |first_line, raw: &[u8], calm_lines_before| Part { first_line, raw: raw.to_vec(), calm_lines_before };
         if self.opening.is_none() {
             let end = memchr::memrchr(b'\n', &block[..OPENING.min(block.len())]).unwrap_or(0);
             self.opening = Some(part(lines.start, &block[..end], 0));
@@ -65,7 +66,8 @@ impl Kept {
     /// In order, each with the calm lines between it and the one before.
     pub fn parts(&mut self) -> Vec<Part> {
         let mut parts = Vec::from_iter(self.troubled.drain(..).chain(self.end.take()));
-        if let Some(opening) = self.opening.take().filter(|it| parts.iter().all(|part| part.first_line > it.first_line)) {
+        if let Some(opening) = self.opening.take().filter(|it| parts.iter().all(|part| part.first_line > it.first_line))
+        {
             parts.insert(0, opening);
         }
         let mut counted = 0;

@@ -11,7 +11,8 @@ use gpuwhy_knowledge::{MARKS, WORDINGS};
 const SLOT_BITS: u32 = 18;
 
 /// What most errors contain, whether or not a wording knows them.
-const TROUBLE: [&str; 6] = ["error:", "Traceback (most", "undefined reference", "terminate called", ": *** ", "CMake Error"];
+const TROUBLE: [&str; 6] =
+    ["error:", "Traceback (most", "undefined reference", "terminate called", ": *** ", "CMake Error"];
 
 /// Every occurrence of every wording's literal: its offset and the wording's index, in no particular order.
 pub fn find(text: &[u8]) -> Vec<(usize, usize)> {

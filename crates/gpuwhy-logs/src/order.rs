@@ -31,7 +31,8 @@ pub struct Order {
 
 impl Order {
     pub fn add(&mut self, Scanned { output, time }: Scanned) {
-        let time = time.filter(|_| output.timeline.as_ref().is_some_and(|timeline| Claim::of(timeline) >= Claim::Error));
+        let time =
+            time.filter(|_| output.timeline.as_ref().is_some_and(|timeline| Claim::of(timeline) >= Claim::Error));
         let moment = time.map(|time| time.since(*self.origin.get_or_insert(time))).ok_or(());
         self.first.insert((moment, self.count), output);
         self.count += 1;

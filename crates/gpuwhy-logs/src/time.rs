@@ -29,7 +29,8 @@ impl Time {
         let number = |group| part(group)?.parse::<i8>().ok();
         let month = number(1).or_else(|| Some(MONTHS.iter().position(|name| Some(*name) == part(3))? as i8 + 1))?;
         let nanoseconds = format!("{:0<9}", part(8).unwrap_or_default()).parse().ok()?;
-        let local = DateTime::new(YEAR, month, number(2).or(number(4))?, number(5)?, number(6)?, number(7)?, nanoseconds);
+        let local =
+            DateTime::new(YEAR, month, number(2).or(number(4))?, number(5)?, number(6)?, number(7)?, nanoseconds);
         let minutes = i64::from(number(10).unwrap_or(0)) * 60 + i64::from(number(11).unwrap_or(0));
         let offset = SignedDuration::from_mins(if part(9) == Some("-") { -minutes } else { minutes });
         local.ok()?.checked_sub(offset).ok().map(Time)
@@ -53,7 +54,8 @@ mod tests {
 
     #[test]
     fn compares_across_formats_zones_and_new_year() {
-        let seconds = |later: &str, earlier: &str| Time::find(later).unwrap().since(Time::find(earlier).unwrap()).as_secs();
+        let seconds =
+            |later: &str, earlier: &str| Time::find(later).unwrap().since(Time::find(earlier).unwrap()).as_secs();
         assert_eq!(seconds("E0102 03:04:15.5 a.cc:1]", "2025-01-02 03:04:05,500 ERROR"), 10);
         assert_eq!(seconds("2025-01-02T03:00:00Z", "2025-01-02T04:59:00+02:00"), 60);
         assert_eq!(seconds("Jan  1 00:00:01 node1", "2024-12-31T23:59:59"), 2);

@@ -50,7 +50,9 @@ impl Exit {
         match (run.failure, run.end) {
             (None, _) => Exit::Unknown,
             (Some(Failure::Status), Some(End::Exit(1..128) | End::Signal(signal::ABRT))) => Exit::Failed,
-            (Some(Failure::Status), Some(End::Exit(status))) if status == 128 + signal::ABRT || status > 160 => Exit::Failed,
+            (Some(Failure::Status), Some(End::Exit(status))) if status == 128 + signal::ABRT || status > 160 => {
+                Exit::Failed
+            }
             (Some(_), _) => Exit::Interrupted,
         }
     }

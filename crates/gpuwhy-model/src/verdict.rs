@@ -17,8 +17,8 @@ pub enum Situation {
     ProgramAtFault,
     /// An experiment found what makes it fail, whether or not a cause describes that.
     Isolated,
-/// An experiment pointed at something, and that did not hold up.
-Suspected,
+    /// An experiment pointed at something, and that did not hold up.
+    Suspected,
 }
 
 impl Finding {
@@ -33,7 +33,9 @@ impl Report {
         let (verdict, summary) = match (self.causes.first(), situation) {
             (Some(best), _) if best.is_confident() => (Verdict::CauseFound, &*best.headline),
             (_, Situation::Isolated) => (Verdict::CauseFound, "an experiment found what makes it fail"),
-            (Some(_), _) | (None, Situation::Suspected) => (Verdict::Candidates, "the evidence does not settle the cause"),
+            (Some(_), _) | (None, Situation::Suspected) => {
+                (Verdict::Candidates, "the evidence does not settle the cause")
+            }
             (None, Situation::NothingFailed) if self.hazards.is_empty() => (Verdict::Ok, "nothing is wrong"),
             (None, Situation::NothingFailed | Situation::Differences) => {
                 (Verdict::HazardsFound, "nothing failed, but something is wrong")

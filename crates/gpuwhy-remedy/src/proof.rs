@@ -222,7 +222,7 @@ fn promote(report: &mut Report, proven: Vec<(Link, Experiment)>, useless: &[Link
     let others = std::mem::take(&mut report.causes).into_iter().filter(is_confident).map(as_hazard);
     report.hazards.extend(others);
     for (Link { mut finding, remedy }, experiment) in proven {
-         let mut proven = finding.remedies.remove(remedy);
+        let mut proven = finding.remedies.remove(remedy);
         proven.title = proven.title.trim_start_matches("or ").trim_start_matches("or, ").into();
         finding.remedies.retain(|other| useless.iter().all(|link| link.changes() != other.changes));
         finding.remedies.insert(0, proven);

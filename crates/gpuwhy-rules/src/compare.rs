@@ -3,15 +3,14 @@
 mod profile;
 mod tally;
 
-use gpuwhy_model::Situation;
 use gpuwhy_model::{
-    Comparison, Difference, Evidence, Finding, Report, SCHEMA, Unchecked, Verdict, counted, is_path_list, suspicion,
+    Comparison, Difference, Evidence, Finding, Report, SCHEMA, Situation, Unchecked, counted, is_path_list, suspicion,
 };
 pub(crate) use profile::Profile;
 pub use tally::Tally;
 
-use crate::engine::case::Case;
 use crate::diagnose;
+use crate::engine::case::Case;
 
 /// Most suspect first, each with why it can break a job.
 const KINDS: [(&str, &str); 12] = [
@@ -85,10 +84,14 @@ pub fn diff(good: &Evidence, bad: &Evidence) -> Comparison {
     });
     let count = counted(differences.len() as u64, "difference");
     let summary = match good.hostname == bad.hostname {
-true => format!("{count} on {}", bad.hostname),
-false => format!("{} has {count} from {}", bad.hostname, good.hostname),
-};
-let mut report = Report { schema: SCHEMA, hazards, unchecked: unchecked.into_iter().collect(), ..Report::default() };
-report.conclude_saying(if differences.is_empty() { Situation::NothingFailed } else { Situation::Differences }, summary);
+        true => format!("{count} on {}", bad.hostname),
+        false => format!("{} has {count} from {}", bad.hostname, good.hostname),
+    };
+    let mut report =
+        Report { schema: SCHEMA, hazards, unchecked: unchecked.into_iter().collect(), ..Report::default() };
+    report.conclude_saying(
+        if differences.is_empty() { Situation::NothingFailed } else { Situation::Differences },
+        summary,
+    );
     Comparison { report, differences: differences.into_iter().map(explained).collect() }
 }

@@ -6,8 +6,10 @@ pub mod picture;
 mod ranks;
 
 use gpuwhy_model::facts::{Load, Object};
-use gpuwhy_model::{Action, Attempt, FailedCall, Failure, Finding, JobOutcome, Level, Note, RealError, Report, Role};
-use gpuwhy_model::{RunSummary, SCHEMA, Situation, Statement, Text, Verdict};
+use gpuwhy_model::{
+    Action, Attempt, FailedCall, Failure, Finding, JobOutcome, Level, Note, RealError, Report, Role, RunSummary,
+    SCHEMA, Situation, Statement, Text, Verdict,
+};
 
 use crate::engine::blame::against_the_program;
 use crate::engine::case::Case;
@@ -76,9 +78,11 @@ fn conclusion(case: &Case, from_rules: Vec<Statement>) -> Conclusion {
     let said = |situation, summary, evidence| Conclusion { situation, summary, evidence };
     let marked = case.evidence.output.timeline.as_ref().and_then(|timeline| timeline.outcome_line.as_ref());
     match case.ending.outcome {
-        JobOutcome::Running => {
-            said(Situation::NothingFailed, Some("no process is stuck on anything that gpuwhy knows to be wrong"), vec![])
-        }
+        JobOutcome::Running => said(
+            Situation::NothingFailed,
+            Some("no process is stuck on anything that gpuwhy knows to be wrong"),
+            vec![],
+        ),
         JobOutcome::Unknown if case.evidence.survey.is_some() => said(Situation::NothingFailed, None, vec![]),
         JobOutcome::Succeeded if case.evidence.run.is_some() => said(Situation::NothingFailed, None, vec![]),
         JobOutcome::Succeeded => {
@@ -86,11 +90,13 @@ fn conclusion(case: &Case, from_rules: Vec<Statement>) -> Conclusion {
             said(Situation::NothingFailed, Some("the job succeeded"), Vec::from_iter(mark))
         }
         JobOutcome::Unknown if case.evidence.run.is_none() => {
-            let last = case.evidence.output.tail.last().map(|line| Statement::quoting("the last line of the output", line));
+            let last =
+                case.evidence.output.tail.last().map(|line| Statement::quoting("the last line of the output", line));
             let summary = "the log shows no failure, and does not say how the job ended";
             said(Situation::Unexplained, Some(summary), Vec::from_iter(last))
         }
-        JobOutcome::Unknown | JobOutcome::Failed | JobOutcome::Cancelled => match against_the_program(case, from_rules) {
+        JobOutcome::Unknown | JobOutcome::Failed | JobOutcome::Cancelled => match against_the_program(case, from_rules)
+        {
             blame if blame.is_empty() => said(Situation::Unexplained, None, what_is_known(case)),
             blame => said(Situation::ProgramAtFault, None, blame),
         },
@@ -101,7 +107,12 @@ fn real_error(case: &Case) -> Option<RealError> {
     let error = case.ending.error?;
     let lines = case.evidence.output.timeline.as_ref()?.quoted();
     let text = Vec::from_iter(lines.iter().map(|line| &*line.text)).join("\n");
-    lines.first().map(|first| RealError { text, source: first.source.clone(), number: first.number, rank: error.speaker.rank })
+    lines.first().map(|first| RealError {
+        text,
+        source: first.source.clone(),
+        number: first.number,
+        rank: error.speaker.rank,
+    })
 }
 
 fn earlier_attempt(Attempt { outcome, line }: &Attempt) -> String {
@@ -143,7 +154,9 @@ fn what_is_known(case: &Case) -> Vec<Statement> {
         return known;
     }
     if case.ending.error.is_none() {
-        known.extend(case.evidence.output.tail.last().map(|line| Statement::quoting("the last line of the output", line)));
+        known.extend(
+            case.evidence.output.tail.last().map(|line| Statement::quoting("the last line of the output", line)),
+        );
     }
     let Some(process) = case.processes().iter().find(|process| case.ended_the_command(process)) else { return known };
     if let Some(end) = process.end {
@@ -157,7 +170,10 @@ fn what_is_known(case: &Case) -> Vec<Statement> {
     };
     if let Some(call) = process.failed_calls.last().filter(is_recent) {
         let path = call.path.as_ref().map(|path| format!(" on {path}")).unwrap_or_default();
-        known.push(Statement::new(format!("shortly before, {}{path} had failed with {}", call.call, call.errno), "trace"));
+        known.push(Statement::new(
+            format!("shortly before, {}{path} had failed with {}", call.call, call.errno),
+            "trace",
+        ));
     }
     known
 }

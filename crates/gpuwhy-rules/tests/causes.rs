@@ -29,7 +29,10 @@ fn logs(dir: &Path, prefix: &str) -> Vec<PathBuf> {
 fn for_each_log(prefix: &str, required: bool, check: impl Fn(&Cause, &Report) -> bool) {
     let mut complaints = Vec::new();
     for cause in all_causes() {
-        let folder = folders().into_iter().find(|folder| folder.ends_with(cause.id.as_str().replace('-', "_"))).expect(cause.id.as_str());
+        let folder = folders()
+            .into_iter()
+            .find(|folder| folder.ends_with(cause.id.as_str().replace('-', "_")))
+            .unwrap_or_else(|| panic!("{}", cause.id.as_str()));
         let logs = logs(&folder, prefix);
         assert!(!required || !logs.is_empty(), "{} has no {prefix}*.log", cause.id.as_str());
         for log in logs {
@@ -89,17 +92,18 @@ fn every_folder_is_a_cause_with_a_whole_page() {
 /// `GPUWHY_BLESS=1 cargo test` rewrites it.
 #[test]
 fn the_catalogue_in_the_manual_is_current() {
-    let mut text =
-        "# The causes\n\nThis page is generated from the causes' own pages, which `gpuwhy causes ID` shows too. \
-                    A tick means that `check`\ncan find the cause before a job fails.\n"
-            .to_owned();
+    let mut text = "# The causes\n\nThis page is generated from the causes' own pages, which `gpuwhy causes ID` shows \
+                    too. A tick means that `check`\ncan find the cause before a job fails.\n"
+        .to_owned();
     let top = Path::new(env!("CARGO_MANIFEST_DIR"));
     for section in gpuwhy_rules::SECTIONS {
         text += &format!("\n## {}\n\n| Id | Cause | `check` | Tested on |\n|---|---|---|---|\n", section.title);
         for cause in section.causes {
-            let folder = folders().into_iter().find(|folder| folder.ends_with(cause.id.as_str().replace('-', "_"))).unwrap();
+            let folder =
+                folders().into_iter().find(|folder| folder.ends_with(cause.id.as_str().replace('-', "_"))).unwrap();
             let page = format!("../crates/gpuwhy-rules/{}/page.md", folder.strip_prefix(top).unwrap().display());
-            let tested = Vec::from_iter(cause.id.page().split("## Tested on").last().unwrap().split_whitespace()).join(" ");
+            let tested =
+                Vec::from_iter(cause.id.page().split("## Tested on").last().unwrap().split_whitespace()).join(" ");
             text += &format!(
                 "| [{}]({page}) | {} | {} | {tested} |\n",
                 cause.id,

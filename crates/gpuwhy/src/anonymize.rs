@@ -11,7 +11,12 @@ use sha2::{Digest, Sha256};
 /// They say nothing of anyone, and rules read some of them.
 const COMMON: [&str; 10] = ["root", "localhost", "nobody", "user", "users", "admin", "tmp", "bin", "lib", "home"];
 /// Fields whose values are gpuwhy's own words.
-const OWN_WORDS: [&str; 21] = ["outcome", "form", "weight", "place", "attribution",
+const OWN_WORDS: [&str; 21] = [
+    "outcome",
+    "form",
+    "weight",
+    "place",
+    "attribution",
     "id",
     "kind",
     "role",
@@ -144,8 +149,8 @@ impl Anonymizer {
 
     /// A name can be part of a word, as in `torchinductor_ana` or `node7.cluster.org`.
     fn word(&self, word: &[u8]) -> Vec<u8> {
-        let is_cause =
-            gpuwhy_rules::all_causes().any(|cause| word.strip_suffix(b".").unwrap_or(word) == cause.id.as_str().as_bytes());
+        let is_cause = gpuwhy_rules::all_causes()
+            .any(|cause| word.strip_suffix(b".").unwrap_or(word) == cause.id.as_str().as_bytes());
         let ends = (1..=word.len()).rev().filter(|end| word.get(*end).is_none_or(|next| !next.is_ascii_alphanumeric()));
         let known = ends.clone().filter(|_| !is_cause).find_map(|end| Some((self.name(&word[..end])?, end)));
         let (start, end) = known.unwrap_or_else(|| {

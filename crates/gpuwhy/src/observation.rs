@@ -13,8 +13,8 @@ use gpuwhy_host::{ProcWitness, describe_machine, find_program};
 use gpuwhy_logs::{Exit, Scanner};
 use gpuwhy_model::{Errno, Evidence, Failure, Level, Masker, Output, Process, Run, Text, Unchecked, View};
 use gpuwhy_trace::{Captured, Inherited, Job, Observed, Tracer};
-use listener::{Listener, Writes};
 pub use listener::matches;
+use listener::{Listener, Writes};
 pub use watcher::{Duties, Watcher};
 
 use crate::cli::Watching;
@@ -47,7 +47,8 @@ pub fn observe(
     let (level, lowered) = level::choose(watching.observe, &command, program.as_ref());
     let job = Job { command, program, level, timeout: watching.timeout, keeps_stdio };
     let writes = Writes::default();
-    let listener = |name: &str| Listener::new(name, writes.clone(), watching.fails_if.clone(), watcher.as_ref().map(Watcher::tap));
+    let listener =
+        |name: &str| Listener::new(name, writes.clone(), watching.fails_if.clone(), watcher.as_ref().map(Watcher::tap));
     let tell = |event| watcher.iter().for_each(|watcher| watcher.tell(&event));
     let observed = gpuwhy_trace::observe(&job, inherited, ProcWitness::default(), listener, &tell)
         .context("cannot start the command")?;

@@ -127,7 +127,15 @@ fn take_in(report: &mut Report, name: &str, outcome: Outcome) -> String {
     report.hazards.retain(|hazard| {
         !is_sure || causes.iter().all(|cause| (&cause.id, &cause.subject) != (&hazard.id, &hazard.subject))
     });
-    if report.causes.is_empty() { report.evidence.push(Statement::new(format!("{name}: {said}"), "probe")); }
-report.conclude_saying(Situation::Unexplained, format!("{name} does not start, and the evidence does not {} why", if report.causes.is_empty() { "say" } else { "settle" }));
+    if report.causes.is_empty() {
+        report.evidence.push(Statement::new(format!("{name}: {said}"), "probe"));
+    }
+    report.conclude_saying(
+        Situation::Unexplained,
+        format!(
+            "{name} does not start, and the evidence does not {} why",
+            if report.causes.is_empty() { "say" } else { "settle" }
+        ),
+    );
     format!("failed: {said}")
 }

@@ -73,6 +73,8 @@ fn is_an_ending(entry: &Entry) -> bool {
 /// A slow rank, or output that was held in a buffer, can repeat the opening after another's error. That is no new run.
 fn is_a_run(entries: &[Entry]) -> bool {
     let (Some(first), Some(last)) = (entries.first(), entries.last()) else { return false };
-    let has_own_ending = |entry: &Entry| is_an_ending(entry) && entry.weight() != Some(Weight::Wrapper) || entry.weight() >= Some(Weight::Error);
+    let has_own_ending = |entry: &Entry| {
+        is_an_ending(entry) && entry.weight() != Some(Weight::Wrapper) || entry.weight() >= Some(Weight::Error)
+    };
     entries.iter().any(has_own_ending) || last.clock.end - first.clock.start >= 30 * STEP
 }

@@ -132,7 +132,8 @@ fn gather<'a>(log: &Log, entries: &'a [Entry], end: u64, exit: Exit) -> Vec<&'a 
             continue;
         };
         let is_sought = points_inwards && !is_explained;
-        let is_of_a_build = entry.says == Some(Says::BuildStopped) || matches!(form(entry), Some(Form::Diagnostic | Form::CMake));
+        let is_of_a_build =
+            entry.says == Some(Says::BuildStopped) || matches!(form(entry), Some(Form::Diagnostic | Form::CMake));
         let lasts = match weight {
             _ if is_of_a_build && is_build && is_sought && weight != Weight::Aside => u64::MAX,
             Weight::Fatal | Weight::Exception | Weight::Wrapper if is_sought => WRAPPERS_REACH,
@@ -162,7 +163,9 @@ fn gather<'a>(log: &Log, entries: &'a [Entry], end: u64, exit: Exit) -> Vec<&'a 
 fn choose<'a>(gathered: &[&'a Entry]) -> Option<&'a Entry> {
     // In a notebook or at a prompt, the next command follows Ctrl-C.
     let is_passed = |stop: &Entry| {
-        let is_next = |next: &&Entry| !is_a_report(next) && next.weight() == Some(Weight::Fatal) && stop.work_until(next.clock.start) > 0;
+        let is_next = |next: &&Entry| {
+            !is_a_report(next) && next.weight() == Some(Weight::Fatal) && stop.work_until(next.clock.start) > 0
+        };
         stop.says == Some(Says::Interrupted) && gathered.iter().any(is_next)
     };
     if let Some(passed) = gathered.iter().rposition(|entry| is_passed(entry)) {
@@ -170,7 +173,8 @@ fn choose<'a>(gathered: &[&'a Entry]) -> Option<&'a Entry> {
     }
     // A stop from outside is the ending, unless the job had already failed and only hung on.
     if let Some(stop) = gathered.iter().filter(|entry| is_a_stop(entry)).min_by_key(|entry| entry.says) {
-        let first_notice = gathered.iter().position(|entry| is_a_stop(entry) || entry.says == Some(Says::StepCancelled))?;
+        let first_notice =
+            gathered.iter().position(|entry| is_a_stop(entry) || entry.says == Some(Says::StepCancelled))?;
         let failed = choose(&gathered[..first_notice]).filter(|failed| {
             let is_own = form(failed) != Some(Form::Signal) || failed.says == Some(Says::Crashed);
             failed.weight() == Some(Weight::Fatal) && is_own && failed.work_until(stop.clock.start) < OUTLIVES_A_LINE
@@ -189,7 +193,9 @@ fn choose<'a>(gathered: &[&'a Entry]) -> Option<&'a Entry> {
     let equals = Vec::from_iter(gathered.iter().copied().filter(|entry| rank(entry) == highest));
     let speaker = |entry: &'a Entry| entry.failure.as_ref().map(|event| &event.speaker).filter(|it| it.is_known());
     let is_parallel = highest.0 == Some(Weight::Wrapper)
-        || gathered.iter().any(|entry| matches!(entry.says, Some(Says::RankFailed | Says::BuildStopped | Says::Kernel)))
+        || gathered
+            .iter()
+            .any(|entry| matches!(entry.says, Some(Says::RankFailed | Says::BuildStopped | Says::Kernel)))
         || equals.iter().any(|entry| matches!(form(entry), Some(Form::Diagnostic | Form::CMake)))
         || equals.iter().any(|entry| speaker(entry).is_some() && speaker(entry) != speaker(equals[0]));
     if is_parallel {
@@ -228,13 +234,15 @@ pub fn went_on_to(earlier: &Entry, later: &Entry) -> bool {
 /// The lines just before row `before`, if they could be a message.
 fn last_words<'a>(log: &Log, entries: &'a [Entry], before: usize) -> Option<Error<'a>> {
     let is_skipped = |row: &Row| {
-        row.tone == Tone::Filler && !row.text().starts_with('+') || matches!(row.says, Some(Says::Noise | Says::Closing))
+        row.tone == Tone::Filler && !row.text().starts_with('+')
+            || matches!(row.says, Some(Says::Noise | Says::Closing))
     };
     let earlier = entries.iter().rev().filter(|entry| entry.rows.end <= before && entry.rows.len() == 1);
     let mut words: Vec<&Entry> = Vec::new();
     for entry in earlier.skip_while(|entry| is_skipped(log.first_row(entry))).take(LAST_WORDS) {
         let row = log.first_row(entry);
-        let is_apart = words.last().is_some_and(|next| log.first_row(next).follows_blank || next.rows.start > entry.rows.end);
+        let is_apart =
+            words.last().is_some_and(|next| log.first_row(next).follows_blank || next.rows.start > entry.rows.end);
         if row.is_step || row.says.is_some() || row.tone != Tone::Plain || is_apart {
             break;
         }
@@ -243,7 +251,10 @@ fn last_words<'a>(log: &Log, entries: &'a [Entry], before: usize) -> Option<Erro
     let entry = *words.last()?;
     let lines = words.iter().rev().map(|entry| log.line(entry.rows.start)).collect();
     let speaker = log.first_row(entry).line.speaker.clone();
-    Some(Error { entry, event: Event { form: Form::LastWords, lines, speaker, chain: Vec::new(), weight: Weight::Aside } })
+    Some(Error {
+        entry,
+        event: Event { form: Form::LastWords, lines, speaker, chain: Vec::new(), weight: Weight::Aside },
+    })
 }
 
 /// The errors before the ending that a reader would want beside it.
@@ -260,7 +271,8 @@ fn context(log: &Log, gathered: &[&Entry], error: &Error) -> Vec<Line> {
     let mut lines: Vec<Line> = Vec::new();
     for event in earlier.filter_map(|entry| entry.failure.as_ref()) {
         for line in event.lines.iter().take(2) {
-            if lines.len() < MOST_CONTEXT && lines.iter().chain(&error.event.lines).all(|known| known.text != line.text) {
+            if lines.len() < MOST_CONTEXT && lines.iter().chain(&error.event.lines).all(|known| known.text != line.text)
+            {
                 lines.push(line.clone());
             }
         }

@@ -60,7 +60,12 @@ impl<'a> Log<'a> {
                 let work = if block.is_some() { 0 } else { own[next].work() };
                 let says = block.as_ref().map_or(own[next].says.filter(|_| !own[next].is_step), |block| block.says);
                 let failure = block.and_then(|block| event(source, block));
-                entries.push(Entry { rows: indices[next]..indices[next + length - 1] + 1, clock: 0..work, says, failure });
+                entries.push(Entry {
+                    rows: indices[next]..indices[next + length - 1] + 1,
+                    clock: 0..work,
+                    says,
+                    failure,
+                });
                 next += length;
             }
         }
@@ -95,7 +100,8 @@ impl<'a> Log<'a> {
 
     pub fn has_progress(&self, entries: &[Entry]) -> bool {
         let others = || entries.iter().filter(|entry| entry.failure.is_none()).map(|entry| self.first_row(entry));
-        others().filter(|row| row.is_step).count() >= AT_WORK || others().filter(|row| row.tone != Tone::Filler).count() >= 10 * AT_WORK
+        others().filter(|row| row.is_step).count() >= AT_WORK
+            || others().filter(|row| row.tone != Tone::Filler).count() >= 10 * AT_WORK
     }
 }
 
@@ -176,7 +182,8 @@ fn excuse_probe(entry: &mut Entry, rows: &[Row]) {
     if let Some(event) = &mut entry.failure
         && !matches!(event.form, Form::CMake | Form::Python)
         && matches!(entry.says, None | Some(Says::BuildStopped))
-        && (near.iter().any(|row| row.says == Some(Says::Probe)) || next().is_some_and(|row| row.says == Some(Says::Checked)))
+        && (near.iter().any(|row| row.says == Some(Says::Probe))
+            || next().is_some_and(|row| row.says == Some(Says::Checked)))
     {
         (event.weight, entry.says) = (Weight::Aside, Some(Says::Probe));
     }

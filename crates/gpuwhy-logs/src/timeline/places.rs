@@ -17,7 +17,10 @@ pub fn assign(log: &Log, attempt: &[Entry], ending: &Ending, symptoms: &mut [Sym
             let between = places.in_ending(symptom, &last).map(|line| (Place::Ending, Some(line)));
             let others = between.into_iter().chain([(places.of(last.number), Some(last))]);
             // Of equal places, an earlier run's last line says no more than its first, but the later is nearer the end.
-            best = others.fold(best, |best, it| if it.0 < best.0 || it.0 == best.0 && it.0 == Place::Before { it } else { best });
+            best = others.fold(
+                best,
+                |best, it| if it.0 < best.0 || it.0 == best.0 && it.0 == Place::Before { it } else { best },
+            );
         }
         (symptom.place, symptom.latest) = best;
     }
@@ -54,29 +57,45 @@ impl<'a> Places<'a> {
         if self.ending.outcome == JobOutcome::Succeeded || number < self.finished {
             return Place::Survived;
         }
-        let entry = self.attempt.iter().filter(|entry| self.spans(entry, number)).max_by_key(|it| (it.failure.is_some(), it.rows.start));
+        let entry = self
+            .attempt
+            .iter()
+            .filter(|entry| self.spans(entry, number))
+            .max_by_key(|it| (it.failure.is_some(), it.rows.start));
         if entry.is_some_and(|entry| super::blocks::is_report(self.log.first_row(entry)) && !quotes(entry, number)) {
             return Place::Survived;
         }
         let mut until = self.log.end;
         if let Some(error) = &self.ending.error {
-            let is_same = |entry: &Entry| entry.failure.as_ref().is_some_and(|it| it.chain == error.event.chain && it.text() == error.event.text());
+            let is_same = |entry: &Entry| {
+                entry
+                    .failure
+                    .as_ref()
+                    .is_some_and(|it| it.chain == error.event.chain && it.text() == error.event.text())
+            };
             let is_gathered = |entry: &Entry| self.ending.gathered.iter().any(|it| std::ptr::eq(*it, entry));
             let is_quoted = error.event.lines.iter().any(|line| line.number == number);
-            let is_inside = self.spans(error.entry, number) && entry.is_none_or(|it| it.rows.len() == 1 && it.failure.is_none() || std::ptr::eq(it, error.entry));
-            if is_quoted || is_inside || entry.is_some_and(|entry| is_same(entry) && is_gathered(entry)) { return if error.entry.says == Some(Says::Probe) { Place::Handled } else { Place::Ending };
+            let is_inside = self.spans(error.entry, number)
+                && entry.is_none_or(|it| it.rows.len() == 1 && it.failure.is_none() || std::ptr::eq(it, error.entry));
+            if is_quoted || is_inside || entry.is_some_and(|entry| is_same(entry) && is_gathered(entry)) {
+                return if error.entry.says == Some(Says::Probe) { Place::Handled } else { Place::Ending };
             }
             if number > self.log.first_row(error.entry).number {
                 return Place::After;
             }
             if let Some(entry) = entry.filter(|entry| is_gathered(entry)) {
-                return if is_handled(entry) || went_on_to(entry, error.entry) { Place::Handled } else { Place::Before };
+                return if is_handled(entry) || went_on_to(entry, error.entry) {
+                    Place::Handled
+                } else {
+                    Place::Before
+                };
             }
             until = error.entry.clock.start;
         }
         // A line that was skipped in a long log stands where the rows before it end.
         let before = self.attempt.iter().filter(|entry| self.log.first_row(entry).number <= number);
-        let clock = entry.map_or_else(|| before.map(|entry| entry.clock.end).max().unwrap_or(0), |entry| entry.clock.end);
+        let clock =
+            entry.map_or_else(|| before.map(|entry| entry.clock.end).max().unwrap_or(0), |entry| entry.clock.end);
         if until.saturating_sub(clock) >= OUTLIVES_A_LINE {
             Place::Survived
         } else if entry.is_some_and(is_handled) {
@@ -89,9 +108,12 @@ impl<'a> Places<'a> {
     /// A line of the ending with this kind of symptom, between its first line and its last.
     fn in_ending(&self, symptom: &Symptom, last: &Line) -> Option<Line> {
         let rows = &self.log.rows[self.ending.error.as_ref()?.entry.rows.clone()];
-        let has_fields = |text: &str| symptom.fields.values().all(|value| text.contains(value) || !last.text.contains(value));
+        let has_fields =
+            |text: &str| symptom.fields.values().all(|value| text.contains(value) || !last.text.contains(value));
         let mut between = rows.iter().filter(|row| (symptom.line.number..last.number).contains(&row.number));
-        between.find(|row| row.kinds.contains(&&*symptom.kind) && has_fields(row.text())).map(|row| row.to_line(self.log.source))
+        between
+            .find(|row| row.kinds.contains(&&*symptom.kind) && has_fields(row.text()))
+            .map(|row| row.to_line(self.log.source))
     }
 }
 

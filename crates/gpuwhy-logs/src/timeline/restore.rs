@@ -32,7 +32,8 @@ fn of_source(output: &Output, source: &str, exit: Exit) -> Output {
     let mut symptoms = Vec::from_iter(output.symptoms.iter().filter(|it| it.line.source == source).cloned());
     let tail = Vec::from_iter(output.tail.iter().filter(|line| line.source == source));
     let is_earlier = |number: u64| tail.first().is_none_or(|first| number < first.number);
-    let earlier = BTreeMap::from_iter(symptoms.iter().map(|it| (it.line.number, &it.line)).filter(|it| is_earlier(it.0)));
+    let earlier =
+        BTreeMap::from_iter(symptoms.iter().map(|it| (it.line.number, &it.line)).filter(|it| is_earlier(it.0)));
 
     let (mut rows, mut last) = (Rows::default(), 0);
     for line in earlier.into_values().chain(tail.iter().copied()) {

@@ -147,7 +147,9 @@ fn says(text: &str) -> Option<Says> {
 /// By the prefixes of `dmesg`, `dmesg -T`, `dmesg --time-format iso` and the journal.
 fn is_kernel(text: &str) -> bool {
     static PREFIX: LazyLock<Regex> = LazyLock::new(|| {
-        pattern(r"^(?:<\d>)?\[ *\d{1,9}\.\d{6}\] |^\[\w{3} \w{3} [ \d]\d [\d:]{8} \d{4}\] \S|^[\d-]{10}T[\d:]{8},\d{6}[+-]|^.{15,80} kernel: ")
+        pattern(
+            r"^(?:<\d>)?\[ *\d{1,9}\.\d{6}\] |^\[\w{3} \w{3} [ \d]\d [\d:]{8} \d{4}\] \S|^[\d-]{10}T[\d:]{8},\d{6}[+-]|^.{15,80} kernel: ",
+        )
     });
     PREFIX.is_match(text.as_bytes())
 }

@@ -42,14 +42,18 @@ pub fn tone(text: &str) -> Tone {
     });
     static RESULT: LazyLock<Regex> = LazyLock::new(|| {
         let number = r"(?:[-+]?\d*\.\d|[-+]?\d+e[-+]?\d|0\b|nan\b|none\b|null\b|false\b|\[|\d+ ?%)";
-        let measured = format!(r#"(?:error|fail\w*|exception)s?\w*(?: \w+| ?\([^)]*\))?['"]? *(?:[:=]|is\b)? *{number}"#);
+        let measured =
+            format!(r#"(?:error|fail\w*|exception)s?\w*(?: \w+| ?\([^)]*\))?['"]? *(?:[:=]|is\b)? *{number}"#);
         let named = r"\b(?:no|0|zero|without) (?:\w+ )?(?:error|fail)|error (?:rate|norm|bar|bound|estimate|tolerance|file|log|output|path|handl)|(?:std|standard|squared?|absolute|relative|mean|max\w*|rms)\.? error";
         pattern(&format!(r"(?i){measured}|{named}"))
     });
     static HINT: LazyLock<Regex> = LazyLock::new(|| {
         let words = "fail(?:ed|ure|s)|error|cannot|can't|can not|could ?n[o']t|unable to|not found|no such|denied|invalid|illegal";
-        let more = "unrecogni[sz]ed|unsupported|not supported|does ?n[o']t exist|not enough|out of memory|refused|timed out";
-        pattern(&format!(r"(?i)(?:^|[^\w/.=-])(?:{words}|{more}|abort(?:ed|ing)|exceed(?:s|ed)|incompatible|mismatch)\b|^E\d{{4}} |: E \w+/"))
+        let more =
+            "unrecogni[sz]ed|unsupported|not supported|does ?n[o']t exist|not enough|out of memory|refused|timed out";
+        pattern(&format!(
+            r"(?i)(?:^|[^\w/.=-])(?:{words}|{more}|abort(?:ed|ing)|exceed(?:s|ed)|incompatible|mismatch)\b|^E\d{{4}} |: E \w+/"
+        ))
     });
     let bytes = text.as_bytes();
     if FILLER.is_match(bytes) {
@@ -74,11 +78,17 @@ mod tests {
     #[test]
     fn tells_errors_from_results_and_names() {
         for (expected, lines) in [
-            (Tone::Error, &["ERROR: no atoms", "app: error: bad mesh", "Error in f(x) : no", "a.sh: 3: mpirun: not found"][..]),
+            (
+                Tone::Error,
+                &["ERROR: no atoms", "app: error: bad mesh", "Error in f(x) : no", "a.sh: 3: mpirun: not found"][..],
+            ),
             (Tone::Hint, &["Could not open mesh.dat", "setup failed for rank 3"]),
             (Tone::Warning, &["WARNING: failed to pin", "INFO retrying after error: 7"]),
             (Tone::Filler, &["#3 0x7f00aa11 in main", "12 | error(x);", "+ grep error: log", "-----"]),
-            (Tone::Plain, &["test error: 0.31", "0 errors", "gcc -Werror -c error.c", "L2 error = 1e-9", "error: None"]),
+            (
+                Tone::Plain,
+                &["test error: 0.31", "0 errors", "gcc -Werror -c error.c", "L2 error = 1e-9", "error: None"],
+            ),
         ] {
             lines.iter().for_each(|line| assert_eq!(tone(line), expected, "{line}"));
         }

@@ -9,9 +9,10 @@ use crate::engine::case::Case;
 use crate::support::picks;
 
 const WHO: Who = Who::Shell;
-const LIBRARIES: &str = "libcuda.so.1 libnvidia-ml.so.1 libnccl.so.2 libhsa-runtime64.so.1 libze_loader.so.1 libOpenCL.so.1 \
-                         libGL.so.1 libEGL.so.1 libvulkan.so.1 libibverbs.so.1 librdmacm.so.1 libmlx5.so.1 libucp.so.0 \
-                         libfabric.so.1 libpmix.so.2 libmpi.so.40 libmpi.so.12 libgomp.so.1 libstdc++.so.6 libc.so.6";
+const LIBRARIES: &str = "libcuda.so.1 libnvidia-ml.so.1 libnccl.so.2 libhsa-runtime64.so.1 libze_loader.so.1 \
+                         libOpenCL.so.1 libGL.so.1 libEGL.so.1 libvulkan.so.1 libibverbs.so.1 librdmacm.so.1 \
+                         libmlx5.so.1 libucp.so.0 libfabric.so.1 libpmix.so.2 libmpi.so.40 libmpi.so.12 libgomp.so.1 \
+                         libstdc++.so.6 libc.so.6";
 const LIMITS: [&str; 7] = ["memlock", "nofile", "as", "data", "stack", "nproc", "fsize"];
 
 #[derive(Default)]

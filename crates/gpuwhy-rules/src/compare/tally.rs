@@ -1,11 +1,10 @@
 //! Many machines at once. It keeps each distinct value once and a number for each node, and no snapshot.
 
-use gpuwhy_model::Situation;
 use std::collections::{BTreeMap, BTreeSet};
 
 use gpuwhy_model::{
-    Difference, Evidence, Finding, Fleet, NodeFailure, NodeState, Outlier, Report, SCHEMA, Unchecked, Verdict, counted,
-    hostlist,
+    Difference, Evidence, Finding, Fleet, NodeFailure, NodeState, Outlier, Report, SCHEMA, Situation, Unchecked,
+    counted, hostlist,
 };
 
 use super::{Profile, explained, weight};
@@ -107,7 +106,13 @@ impl Tally {
             troubled.len(),
             counted(outliers.len() as u64, "difference")
         );
-        let situation = if !hazards.is_empty() || !outliers.is_empty() { Situation::Differences } else if lost.is_empty() { Situation::NothingFailed } else { Situation::Unexplained };
+        let situation = if !hazards.is_empty() || !outliers.is_empty() {
+            Situation::Differences
+        } else if lost.is_empty() {
+            Situation::NothingFailed
+        } else {
+            Situation::Unexplained
+        };
         let unchecked = self
             .unchecked
             .iter()
@@ -118,8 +123,9 @@ impl Tally {
             nodes: hostlist::fold(names.iter().map(String::as_str)),
         };
         let mut report = Report { schema: SCHEMA, hazards, unchecked: unchecked.collect(), ..Report::default() };
-report.conclude_saying(situation, summary);
-Fleet { report,
+        report.conclude_saying(situation, summary);
+        Fleet {
+            report,
             nodes: hostlist::fold(self.names.iter().map(String::as_str)),
             unreachable: hostlist::fold(lost),
             failures: self.failures.iter().map(failure).collect(),

@@ -12,7 +12,9 @@
 //! The result is a [`Reason`], which `--verbose` prints, and each reason stands for one `Attribution`.
 
 use gpuwhy_knowledge::{Kind, field, kind};
-use gpuwhy_model::{Attribution, End, Failure, JobOutcome, Line, Place, Process, Role, Statement, Symptom, Weight, signal};
+use gpuwhy_model::{
+    Attribution, End, Failure, JobOutcome, Line, Place, Process, Role, Statement, Symptom, Weight, signal,
+};
 
 use super::case::Case;
 use super::description::cite;
@@ -117,12 +119,16 @@ pub fn attribute(case: &Case, hypothesis: &Hypothesis) -> Relation {
         Event::Wait => unreported(Reason::WaitedOn),
         Event::Record => unreported(Reason::Recorded),
         Event::Message(symptom) => {
-    let reason = match (of_message(case, hypothesis, symptom), hypothesis.printer) {
-        (reason, Some(printer)) if reason.attribution() <= Attribution::LedTo && !case.ended_the_command(printer) => Reason::MayHaveGoneOn,
-        (reason, _) => reason,
-    };
-    Relation { reason, report: Some(cite(symptom)) }
-}
+            let reason = match (of_message(case, hypothesis, symptom), hypothesis.printer) {
+                (reason, Some(printer))
+                    if reason.attribution() <= Attribution::LedTo && !case.ended_the_command(printer) =>
+                {
+                    Reason::MayHaveGoneOn
+                }
+                (reason, _) => reason,
+            };
+            Relation { reason, report: Some(cite(symptom)) }
+        }
         Event::Fatal(_) | Event::InProcess(..) if !case.ending.is_failure() => unreported(Reason::JobSucceeded),
         Event::Fatal(process) if case.ended_the_command(process) => unreported(Reason::KilledTheProcess),
         Event::Fatal(_) => unreported(Reason::OtherProcessFailedLater),
@@ -152,11 +158,17 @@ fn of_message(case: &Case, hypothesis: &Hypothesis, symptom: &Symptom) -> Reason
     if ending.is_timed_out && NOTICES_OF_A_STOP.iter().any(|kind| kind.matches(symptom)) {
         return Reason::StoppedByTimeout;
     }
-    let need = hypothesis.need.max(if symptom.role == Role::Fact || symptom.place == Place::Handled || is_shrugged_off(case, symptom) { Need::Probed } else { Need::Required });
+    let need = hypothesis.need.max(
+        if symptom.role == Role::Fact || symptom.place == Place::Handled || is_shrugged_off(case, symptom) {
+            Need::Probed
+        } else {
+            Need::Required
+        },
+    );
     match symptom.place {
         Place::Ending if hypothesis.may_end_a_hang && ending.error_before.is_some() => Reason::MayHaveHung,
         Place::Ending if may_not_be_the_end(case, symptom) => Reason::MayHaveGoneOn,
-Place::Ending if ending.error.is_some() => Reason::IsTheError,
+        Place::Ending if ending.error.is_some() => Reason::IsTheError,
         Place::Survived | Place::EarlierAttempt => Reason::ProgressFollows,
         _ if !ending.is_failure() && !ending.is_excerpt => Reason::JobSucceeded,
         _ if !ending.is_failure() && need > Need::Required => Reason::OnlyAWarning,
@@ -174,7 +186,8 @@ Place::Ending if ending.error.is_some() => Reason::IsTheError,
 /// the message is one that programs outlive, and the real reason was lost as the launcher tore the job down.
 fn may_not_be_the_end(case: &Case, symptom: &Symptom) -> bool {
     let is_only_a_line = case.ending.error.is_some_and(|error| error.weight <= Weight::Error);
-    let is_reported = case.evidence.run.is_some() || case.evidence.output.timeline.iter().any(|it| !it.wrappers.is_empty());
+    let is_reported =
+        case.evidence.run.is_some() || case.evidence.output.timeline.iter().any(|it| !it.wrappers.is_empty());
     case.symptoms(kind::FELL_BACK).any(|way| way.place == Place::After && !way.soft)
         || (symptom.field(field::SURVIVABLE).is_some() && is_only_a_line && is_reported)
 }
@@ -182,13 +195,17 @@ fn may_not_be_the_end(case: &Case, symptom: &Symptom) -> bool {
 /// Whether it is a message that programs outlive, or the program called it a warning or announced a way around it.
 fn is_shrugged_off(case: &Case, symptom: &Symptom) -> bool {
     let line = symptom.quoted();
-    let just_after = |other: &Line| other.source == line.source && (line.number..=line.number + 2).contains(&other.number);
-    symptom.soft || symptom.field(field::SURVIVABLE).is_some() || case.symptoms(kind::FELL_BACK).any(|way| just_after(way.quoted()) || just_after(&way.line))
+    let just_after =
+        |other: &Line| other.source == line.source && (line.number..=line.number + 2).contains(&other.number);
+    symptom.soft
+        || symptom.field(field::SURVIVABLE).is_some()
+        || case.symptoms(kind::FELL_BACK).any(|way| just_after(way.quoted()) || just_after(&way.line))
 }
 
 fn is_adjacent(case: &Case, line: &Line) -> bool {
     let first = case.ending.error.and_then(|error| error.lines.first());
-    case.ending.is_excerpt || first.is_none_or(|it| it.source != line.source || it.number.abs_diff(line.number) <= ADJACENT)
+    case.ending.is_excerpt
+        || first.is_none_or(|it| it.source != line.source || it.number.abs_diff(line.number) <= ADJACENT)
 }
 
 /// A message that the job made no progress after, and that the final error does not speak of.
@@ -281,10 +298,12 @@ fn unreported(case: &Case, hypothesis: &Hypothesis, process: &Process, step: Opt
         return Reason::ProcessWentOn;
     }
     let gave_up_at_once = later_steps.is_some_and(|steps| steps <= AT_ONCE);
-    let said_nothing = hypothesis.likelihood >= Likelihood::Usual && case.evidence.output.tail.is_empty() && matches!(process.end, Some(End::Exit(1..128)));
-let reason = match (case.ending.nature, hypothesis.need) {
+    let said_nothing = hypothesis.likelihood >= Likelihood::Usual
+        && case.evidence.output.tail.is_empty()
+        && matches!(process.end, Some(End::Exit(1..128)));
+    let reason = match (case.ending.nature, hypothesis.need) {
         (Nature::Uninformative, Need::Optional) if gave_up_at_once => Reason::MayHaveGoneOn,
-(_, Need::Optional) if is_on_topic => Reason::MayHaveGoneOn,
+        (_, Need::Optional) if is_on_topic => Reason::MayHaveGoneOn,
         (_, Need::Optional) => Reason::DidWithout,
         _ if is_on_topic => Reason::ErrorIsAboutIt,
         (Nature::Logic | Nature::Stopped, _) => Reason::ErrorIsAboutSomethingElse,
@@ -296,7 +315,11 @@ let reason = match (case.ending.nature, hypothesis.need) {
         (Nature::Unrecognised, Need::Probed) if gave_up_at_once => Reason::MayHaveGoneOn,
         (_, Need::Probed) => Reason::DidWithout,
     };
-    if reason == Reason::FailedRightAfter && may_have_got_over_it(case, process) { Reason::MayHaveGoneOn } else { reason }
+    if reason == Reason::FailedRightAfter && may_have_got_over_it(case, process) {
+        Reason::MayHaveGoneOn
+    } else {
+        reason
+    }
 }
 
 fn may_have_got_over_it(case: &Case, process: &Process) -> bool {

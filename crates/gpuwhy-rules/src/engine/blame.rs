@@ -6,8 +6,9 @@
 //! a bug's symptoms are often what an earlier failure leaves behind.
 
 use gpuwhy_knowledge::{field, kind};
-use gpuwhy_model::{End, Event, Exception, Failure, Form, Frame, JobOutcome, Note, Place, Process, Role, Statement};
-use gpuwhy_model::{Symptom, signal};
+use gpuwhy_model::{
+    End, Event, Exception, Failure, Form, Frame, JobOutcome, Note, Place, Process, Role, Statement, Symptom, signal,
+};
 
 use super::case::Case;
 use super::description::cite;
@@ -16,33 +17,79 @@ use super::topic::Topic;
 
 /// What a program says when it refuses its input, or when its numbers go wrong.
 const OWN_TROUBLE: Topic = Topic::new(&[
-    "input", "keyword", "parameter*", "namelist", "converge*", "diverge*", "nan", "cfl", "unstable", "instability",
-    "singular", "out of range", "out of bounds", "must be", "should be", "lost atoms", "syntax error",
+    "input",
+    "keyword",
+    "parameter*",
+    "namelist",
+    "converge*",
+    "diverge*",
+    "nan",
+    "cfl",
+    "unstable",
+    "instability",
+    "singular",
+    "out of range",
+    "out of bounds",
+    "must be",
+    "should be",
+    "lost atoms",
+    "syntax error",
 ])
 .unless(&[
-    "cuda*", "gpu*", "device*", "driver", "librar*", "memory", "mpi*", "version*", "permission", "output error",
-    "install*", "module*", "nccl", "socket", "connect*",
+    "cuda*",
+    "gpu*",
+    "device*",
+    "driver",
+    "librar*",
+    "memory",
+    "mpi*",
+    "version*",
+    "permission",
+    "output error",
+    "install*",
+    "module*",
+    "nccl",
+    "socket",
+    "connect*",
 ]);
 /// An exception that speaks of these may be a library's way to complain of the machine or of another package.
 const SURROUNDINGS: Topic = Topic::new(&[
-    "cuda*", "gpu*", "device*", "driver", "librar*", "version*", "install*", "module", "environment", "nccl", "backend",
-    "unexpected keyword", "nonetype", "connect*", "token", "download*",
+    "cuda*",
+    "gpu*",
+    "device*",
+    "driver",
+    "librar*",
+    "version*",
+    "install*",
+    "module",
+    "environment",
+    "nccl",
+    "backend",
+    "unexpected keyword",
+    "nonetype",
+    "connect*",
+    "token",
+    "download*",
 ]);
 
 /// The evidence that the program is at fault; empty if there is none.
 pub fn against_the_program(case: &Case, from_rules: Vec<Statement>) -> Vec<Statement> {
     let run = case.evidence.run.as_ref();
-    let is_void = run.is_some_and(|run| {
-        run.failure == Some(Failure::NotStarted) || run.notes.iter().any(Note::is_disturbance)
-    });
+    let is_void =
+        run.is_some_and(|run| run.failure == Some(Failure::NotStarted) || run.notes.iter().any(Note::is_disturbance));
     if case.ending.outcome != JobOutcome::Failed || is_void {
         return Vec::new();
     }
     // A rule that blames the program has explained the ending's own messages.
-let nearest = if from_rules.is_empty() { Place::Ending } else { Place::Before };
-let is_unexplained = |it: &Symptom| it.role == Role::Error && !it.soft && (nearest..=Place::Before).contains(&it.place);
-if case.all_symptoms().any(is_unexplained) { return Vec::new(); }
-if !from_rules.is_empty() { return from_rules; }
+    let nearest = if from_rules.is_empty() { Place::Ending } else { Place::Before };
+    let is_unexplained =
+        |it: &Symptom| it.role == Role::Error && !it.soft && (nearest..=Place::Before).contains(&it.place);
+    if case.all_symptoms().any(is_unexplained) {
+        return Vec::new();
+    }
+    if !from_rules.is_empty() {
+        return from_rules;
+    }
     let crash = || case.failing().into_iter().find_map(|process| crash_in_own_code(case, process));
     Vec::from_iter(case.ending.error.and_then(|error| own_error(case, error)).or_else(crash))
 }
@@ -160,7 +207,8 @@ mod tests {
     use super::*;
 
     fn origin_of(frames: &[(&str, &str)]) -> Origin {
-        let frame = |&(file, function): &(&str, &str)| Frame { file: file.into(), function: function.into(), line: None };
+        let frame =
+            |&(file, function): &(&str, &str)| Frame { file: file.into(), function: function.into(), line: None };
         origin(&Exception { frames: frames.iter().map(frame).collect(), ..Exception::default() })
     }
 
@@ -176,7 +224,10 @@ mod tests {
         assert_eq!(origin_of(&[user, trainer, torch, ("model.py", "forward")]), Origin::User);
         assert_eq!(origin_of(&[user, torch, json]), Origin::Callee);
         assert_eq!(origin_of(&[user, trainer, torch]), Origin::BetweenPackages);
-        assert_eq!(origin_of(&[user, ("/v/lib/python3.11/site-packages/trainer/__init__.py", "<module>")]), Origin::Import);
+        assert_eq!(
+            origin_of(&[user, ("/v/lib/python3.11/site-packages/trainer/__init__.py", "<module>")]),
+            Origin::Import
+        );
         assert_eq!(origin_of(&[torch]), Origin::Unknown);
     }
 }

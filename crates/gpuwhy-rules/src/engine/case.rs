@@ -28,9 +28,16 @@ pub struct Case<'a> {
 
 impl<'a> Case<'a> {
     pub fn new(evidence: &'a Evidence) -> Case<'a> {
-        let mut symptoms = Vec::from_iter(evidence.output.symptoms.iter().filter(|it| it.place != Place::EarlierAttempt));
+        let mut symptoms =
+            Vec::from_iter(evidence.output.symptoms.iter().filter(|it| it.place != Place::EarlierAttempt));
         symptoms.sort_by_key(|symptom| was_passed(symptom));
-        Case { evidence, ending: Ending::of(evidence), symptoms, questions: RefCell::default(), unchecked: RefCell::new(evidence.unchecked.clone()) }
+        Case {
+            evidence,
+            ending: Ending::of(evidence),
+            symptoms,
+            questions: RefCell::default(),
+            unchecked: RefCell::new(evidence.unchecked.clone()),
+        }
     }
 
     /// The answer, if the evidence has it. If not, the rules run again once it does.
@@ -123,19 +130,20 @@ impl<'a> Case<'a> {
 
     /// The message that speaks best for a cause.
     pub fn best(&self, matches: impl IntoIterator<Item = Match<'a>>) -> Option<Match<'a>> {
-        matches.into_iter().min_by_key(|Match { symptom, likelihood, need }| { (was_passed(symptom), *need, Reverse(*likelihood), symptom.soft, self.position(symptom))
+        matches.into_iter().min_by_key(|Match { symptom, likelihood, need }| {
+            (was_passed(symptom), *need, Reverse(*likelihood), symptom.soft, self.position(symptom))
         })
     }
 
     pub fn best_of(&self, matches: impl IntoIterator<Item = Option<Match<'a>>>) -> Option<Match<'a>> {
-    self.best(matches.into_iter().flatten())
-}
+        self.best(matches.into_iter().flatten())
+    }
 
-pub fn best_graded(&self, kind: Kind, grade: impl Fn(&'a Symptom) -> Option<Likelihood>) -> Option<Match<'a>> {
-    self.best(self.graded(kind, grade))
-}
+    pub fn best_graded(&self, kind: Kind, grade: impl Fn(&'a Symptom) -> Option<Likelihood>) -> Option<Match<'a>> {
+        self.best(self.graded(kind, grade))
+    }
 
-pub fn best_match(&self, table: &[(Kind, Likelihood)]) -> Option<Match<'a>> {
+    pub fn best_match(&self, table: &[(Kind, Likelihood)]) -> Option<Match<'a>> {
         self.best(self.matches(table))
     }
 

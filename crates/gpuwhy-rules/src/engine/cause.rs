@@ -12,7 +12,9 @@ use super::topic::Topic;
 include!(concat!(env!("OUT_DIR"), "/cause_id.rs"));
 
 impl std::fmt::Display for CauseId {
-    fn fmt(&self, f: &mut std::fmt::Formatter<'_>) -> std::fmt::Result { f.pad(self.as_str()) }
+    fn fmt(&self, f: &mut std::fmt::Formatter<'_>) -> std::fmt::Result {
+        f.pad(self.as_str())
+    }
 }
 
 pub type Rule = for<'a> fn(&Case<'a>, &mut Hypotheses<'_, 'a>);

@@ -63,11 +63,6 @@ impl Description {
         self
     }
 
-    pub fn remedies(mut self, remedies: impl IntoIterator<Item = Remedy>) -> Self {
-        self.remedies.extend(remedies);
-        self
-    }
-
     pub fn avoid(mut self, advice: impl Into<String>) -> Self {
         self.avoid.push(advice.into());
         self

@@ -10,14 +10,36 @@ use super::topic::{COMPLAINT, Topic, Words};
 
 /// What programs say of their own files and results.
 const EVERYDAY: Topic = Topic::new(&[
-    "no such file", "permission denied", "read only", "is a directory", "usage", "command not found", "test* failed",
-    "mismatch at", "input", "config file", "no space left",
+    "no such file",
+    "permission denied",
+    "read only",
+    "is a directory",
+    "usage",
+    "command not found",
+    "test* failed",
+    "mismatch at",
+    "input",
+    "config file",
+    "no space left",
 ]);
 /// Python's exceptions about values and logic. The machine does not raise these.
 const LOGIC_ERRORS: [&str; 16] = [
-    "AssertionError", "AttributeError", "IndentationError", "IndexError", "KeyError", "NameError",
-    "NotImplementedError", "OverflowError", "RecursionError", "StopIteration", "SyntaxError", "TabError", "TypeError",
-    "UnboundLocalError", "ValueError", "ZeroDivisionError",
+    "AssertionError",
+    "AttributeError",
+    "IndentationError",
+    "IndexError",
+    "KeyError",
+    "NameError",
+    "NotImplementedError",
+    "OverflowError",
+    "RecursionError",
+    "StopIteration",
+    "SyntaxError",
+    "TabError",
+    "TypeError",
+    "UnboundLocalError",
+    "ValueError",
+    "ZeroDivisionError",
 ];
 
 pub struct Ending<'a> {
@@ -65,7 +87,8 @@ impl<'a> Ending<'a> {
         let within = |symptom: &&Symptom| error.is_some() && symptom.place == Place::Ending;
         let symptoms = Vec::from_iter(evidence.output.symptoms.iter().filter(within));
         let words = error.map(|error| Words::of(&message(error))).unwrap_or_default();
-        let is_excerpt = (evidence.machine.is_none() || evidence.run.as_ref().is_some_and(|run| run.command.is_empty()))
+        let is_excerpt = (evidence.machine.is_none()
+            || evidence.run.as_ref().is_some_and(|run| run.command.is_empty()))
             && outcome != JobOutcome::Succeeded
             && timeline.is_none_or(|timeline| !timeline.has_progress);
         let nature = nature(outcome, error, &symptoms, &words);
@@ -130,11 +153,12 @@ fn message(error: &Event) -> String {
         return error.text();
     }
     // A bare `assert` says what it has to say in its source line.
-if error.chain.last().is_some_and(|raised| raised.name == "AssertionError" && raised.message.is_empty())
-    && let Some(line) = error.lines.iter().rfind(|line| line.text.trim_start().starts_with("assert ")) {
-    return format!("AssertionError: {}", line.text);
-}
-Vec::from_iter(error.chain.iter().map(|raised| format!("{}: {}", raised.name, raised.message))).join("\n")
+    if error.chain.last().is_some_and(|raised| raised.name == "AssertionError" && raised.message.is_empty())
+        && let Some(line) = error.lines.iter().rfind(|line| line.text.trim_start().starts_with("assert "))
+    {
+        return format!("AssertionError: {}", line.text);
+    }
+    Vec::from_iter(error.chain.iter().map(|raised| format!("{}: {}", raised.name, raised.message))).join("\n")
 }
 
 fn nature(outcome: JobOutcome, error: Option<&Event>, symptoms: &[&Symptom], words: &Words) -> Nature {
@@ -147,7 +171,12 @@ fn nature(outcome: JobOutcome, error: Option<&Event>, symptoms: &[&Symptom], wor
         Nature::Recognised
     } else if has(Role::Bug) || error.form == Form::Usage {
         Nature::Logic
-    } else if has(Role::Echo) || error.weight == Weight::Wrapper || error.weight == Weight::Echo || error.form == Form::Signal || words.is_vague() {
+    } else if has(Role::Echo)
+        || error.weight == Weight::Wrapper
+        || error.weight == Weight::Echo
+        || error.form == Form::Signal
+        || words.is_vague()
+    {
         Nature::Uninformative
     } else if !error.chain.is_empty() && error.chain.iter().all(|raised| LOGIC_ERRORS.contains(&&*raised.name)) {
         Nature::Logic

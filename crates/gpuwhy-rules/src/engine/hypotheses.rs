@@ -4,15 +4,14 @@
 //! choose: [`Hypotheses::finish`] keeps the message's only if the machine added nothing.
 
 use gpuwhy_knowledge::Kind;
-use gpuwhy_model::Process;
-use super::ending::Nature;
-use gpuwhy_model::{Attribution, Confidence, Finding, Note, Role, Severity, Statement};
+use gpuwhy_model::{Attribution, Confidence, Finding, Note, Process, Role, Severity, Statement};
 
 use super::attribution::{Reason, Relation, attribute};
 use super::case::Case;
 use super::cause::Cause;
 use super::confidence::{confidence, of_hazard};
 use super::description::{Certainty, Description, Fault};
+use super::ending::Nature;
 use super::hypothesis::{Answer, Event, Hypothesis, Likelihood, Need};
 
 /// What the machine says of one cause, whatever was run. `check` and the rule for a failure share it.
@@ -94,27 +93,34 @@ impl<'c, 'a> Hypotheses<'c, 'a> {
     }
 
     /// For a fault of the machine that many jobs never run into, such as a port that is down.
-///
-/// A message that usually means the fault lets any state that fits explain it. A weaker message, or the program's own
-/// words, count only where `user`, a process that failed, is known to use the thing, and the state is one that makes
-/// jobs fail.
-pub fn explain<F: Fault>(&mut self, messages: &[(Kind, Likelihood)], user: Option<&'a Process>, look: impl FnOnce() -> Machine<F>) {
-    let case = self.case;
-    let found = case.best(case.matches(messages).into_iter().filter(|found| found.symptom.role != Role::Fact));
-    let hypothesis = match (found, user) {
-        (Some(found), _) if found.likelihood >= Likelihood::Usual => return self.consult(found, look),
-        (Some(found), Some(_)) => Hypothesis::from(found).likelihood(Likelihood::Sometimes),
-        (None, Some(user)) if case.ending.nature != Nature::Recognised => Hypothesis::in_process(user).likelihood(Likelihood::Sometimes),
-        _ => return,
-    };
-    self.consult(hypothesis.need(Need::Probed).only_as_cause(), || match look() {
-        Machine::Confirms(fault) if !fault.describe(case, Certainty::Sure).is_critical => Machine::Silent,
-        Machine::Refutes(_) if found.is_none() => Machine::Silent,
-        answer => answer,
-    });
-}
+    ///
+    /// A message that usually means the fault lets any state that fits explain it. A weaker message, or the program's own
+    /// words, count only where `user`, a process that failed, is known to use the thing, and the state is one that makes
+    /// jobs fail.
+    pub fn explain<F: Fault>(
+        &mut self,
+        messages: &[(Kind, Likelihood)],
+        user: Option<&'a Process>,
+        look: impl FnOnce() -> Machine<F>,
+    ) {
+        let case = self.case;
+        let found = case.best(case.matches(messages).into_iter().filter(|found| found.symptom.role != Role::Fact));
+        let hypothesis = match (found, user) {
+            (Some(found), _) if found.likelihood >= Likelihood::Usual => return self.consult(found, look),
+            (Some(found), Some(_)) => Hypothesis::from(found).likelihood(Likelihood::Sometimes),
+            (None, Some(user)) if case.ending.nature != Nature::Recognised => {
+                Hypothesis::in_process(user).likelihood(Likelihood::Sometimes)
+            }
+            _ => return,
+        };
+        self.consult(hypothesis.need(Need::Probed).only_as_cause(), || match look() {
+            Machine::Confirms(fault) if !fault.describe(case, Certainty::Sure).is_critical => Machine::Silent,
+            Machine::Refutes(_) if found.is_none() => Machine::Silent,
+            answer => answer,
+        });
+    }
 
-/// Something is wrong, and nothing has run into it.
+    /// Something is wrong, and nothing has run into it.
     pub fn warn(&mut self, answer: Answer, fault: &impl Fault) {
         self.propose(Hypothesis::state(answer), fault);
     }
@@ -161,7 +167,8 @@ pub fn explain<F: Fault>(&mut self, messages: &[(Kind, Likelihood)], user: Optio
 
         let as_cause = confidence(likelihood, answer, reason.attribution());
         let is_disturbed = case.evidence.run.iter().flat_map(|run| &run.notes).any(Note::is_disturbance);
-        let as_cause = as_cause.map(|it| if is_disturbed && reason != Reason::WaitedOn { Confidence::Possible } else { it });
+        let as_cause =
+            as_cause.map(|it| if is_disturbed && reason != Reason::WaitedOn { Confidence::Possible } else { it });
         let is_shown = answer > Answer::Silent || (reason == Reason::WentOnWithout && likelihood >= Likelihood::Usual);
         let as_hazard = of_hazard(hypothesis.likelihood, answer).filter(|_| is_shown && hypothesis.is_worth_a_warning);
         let status = match (refutation, as_cause, as_hazard) {
@@ -186,13 +193,21 @@ pub fn explain<F: Fault>(&mut self, messages: &[(Kind, Likelihood)], user: Optio
             Event::Message(symptom) => Some((symptom.soft || symptom.role == Role::Echo, case.position(symptom))),
             _ => None,
         };
-        self.results.assessed.push(Assessed { cause: self.cause, finding, status, reason, answer, likelihood, message });
+        self.results.assessed.push(Assessed {
+            cause: self.cause,
+            finding,
+            status,
+            reason,
+            answer,
+            likelihood,
+            message,
+        });
     }
 
     pub fn finish(mut self) -> Results {
         let assessed = &mut self.results.assessed;
         let bears_on_it = |it: &&Assessed| it.message.is_some() || it.reason.attribution() <= Attribution::Unclear;
-let is_refuted = assessed.iter().filter(bears_on_it).any(|it| it.answer == Answer::Refutes);
+        let is_refuted = assessed.iter().filter(bears_on_it).any(|it| it.answer == Answer::Refutes);
         let by_machine = assessed.iter().filter(|it| it.answer > Answer::Silent && it.status == Status::Candidate);
         let by_machine = by_machine.map(|it| it.finding.confidence).max();
         let is_hazard = assessed.iter().any(|it| it.answer > Answer::Silent && it.status == Status::Hazard);

@@ -32,19 +32,18 @@ impl Likelihood {
 pub struct Match<'a> {
     pub symptom: &'a Symptom,
     pub likelihood: Likelihood,
-pub(super) need: Need,
+    pub(super) need: Need,
 }
 
 impl<'a> Match<'a> {
     pub fn new(symptom: &'a Symptom, likelihood: Likelihood) -> Match<'a> {
         Match { symptom, likelihood, need: Need::Required }
-}
+    }
 
-/// For a line that healthy jobs print all the time. It counts only where nothing else is wrong, or the error says so.
-pub fn in_passing(self) -> Self {
-    Match { need: Need::Optional, ..self }
-}
-
+    /// For a line that healthy jobs print all the time. It counts only where nothing else is wrong, or the error says so.
+    pub fn in_passing(self) -> Self {
+        Match { need: Need::Optional, ..self }
+    }
 
     pub fn with(self, likelihood: Likelihood) -> Self {
         Match { likelihood, ..self }
@@ -107,7 +106,7 @@ pub enum Need {
 pub struct Hypothesis<'a> {
     pub(super) event: Event<'a>,
     pub(super) printer: Option<&'a Process>,
-pub(super) likelihood: Likelihood,
+    pub(super) likelihood: Likelihood,
     pub(super) answer: Answer,
     pub(super) need: Need,
     pub(super) names: Vec<String>,
@@ -127,7 +126,9 @@ impl<'a> From<Match<'a>> for Hypothesis<'a> {
 impl<'a> Hypothesis<'a> {
     fn new(event: Event<'a>, answer: Answer) -> Hypothesis<'a> {
         Hypothesis {
-            event, printer: None, likelihood: Likelihood::NearlyAlways,
+            event,
+            printer: None,
+            likelihood: Likelihood::NearlyAlways,
             answer,
             need: Need::Required,
             names: Vec::new(),
@@ -184,11 +185,11 @@ impl<'a> Hypothesis<'a> {
     }
 
     /// For a message: the process that printed it, where the trace shows that.
-pub fn printed_by(self, printer: Option<&'a Process>) -> Self {
-    Hypothesis { printer, ..self }
-}
+    pub fn printed_by(self, printer: Option<&'a Process>) -> Self {
+        Hypothesis { printer, ..self }
+    }
 
-/// Texts that an error about it would contain: a path, a library's name, a call.
+    /// Texts that an error about it would contain: a path, a library's name, a call.
     pub fn named_by(mut self, names: impl IntoIterator<Item = impl ToString>) -> Self {
         self.names.extend(names.into_iter().map(|name| name.to_string()));
         self

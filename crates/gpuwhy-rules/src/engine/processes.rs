@@ -22,13 +22,15 @@ impl<'a> Case<'a> {
     }
 
     /// A process that failed and had one of these libraries. Which of a job's processes fails first is chance.
-pub fn user_of(&self, libraries: &[&str]) -> Option<&'a Process> {
-    let has_one = |process: &&Process| process.code().any(|file| libraries.iter().any(|start| file.name().starts_with(start)));
-    let failed = self.processes().iter().filter(|process| process.failed() || process.who() == self.who());
-    failed.filter(has_one).min_by_key(|process| !self.ended_the_command(process))
-}
+    pub fn user_of(&self, libraries: &[&str]) -> Option<&'a Process> {
+        let has_one = |process: &&Process| {
+            process.code().any(|file| libraries.iter().any(|start| file.name().starts_with(start)))
+        };
+        let failed = self.processes().iter().filter(|process| process.failed() || process.who() == self.who());
+        failed.filter(has_one).min_by_key(|process| !self.ended_the_command(process))
+    }
 
-pub fn ended_the_command(&self, process: &Process) -> bool {
+    pub fn ended_the_command(&self, process: &Process) -> bool {
         failure_reached_the_top(self, process) && !superseded(self, process) && !is_helper(process)
     }
 }

@@ -37,9 +37,12 @@ pub fn rank(case: &Case, mut all: Vec<Assessed>) -> Ranked {
     ranked.hazards.truncate(if is_survey { MOST_SURVEYED } else { MOST_HAZARDS });
 
     // Only what the failure itself suggested is worth ruling out.
-    for one in all.iter().filter(|one| one.reason.attribution() <= Attribution::LedTo && one.likelihood > Likelihood::Rare) {
+    for one in
+        all.iter().filter(|one| one.reason.attribution() <= Attribution::LedTo && one.likelihood > Likelihood::Rare)
+    {
         let id = &one.finding.id;
-        let is_new = ranked.causes.iter().all(|cause| cause.id != *id) && ranked.ruled_out.iter().all(|it| it.id != *id);
+        let is_new =
+            ranked.causes.iter().all(|cause| cause.id != *id) && ranked.ruled_out.iter().all(|it| it.id != *id);
         if let Status::Refuted(why) = &one.status
             && is_new
         {

@@ -28,7 +28,6 @@ impl Case<'_> {
     }
 }
 
-
 /// One line to paste, for the values that `who` had.
 pub fn shell_line(case: &Case, who: Who, changes: &[Change]) -> String {
     let (mut steps, mut wrappers) = (Vec::new(), String::new());

@@ -13,18 +13,63 @@ pub struct Topic {
 
 /// That something failed or is not there.
 pub const COMPLAINT: Topic = Topic::new(&[
-    "no", "not", "none", "0", "false", "unavailable", "available", "unusable", "requir*", "need*", "found", "missing",
-    "fail*", "err*", "fatal", "abort*", "cannot", "can't", "couldn't", "unable", "unsupported", "down", "returned",
+    "no",
+    "not",
+    "none",
+    "0",
+    "false",
+    "unavailable",
+    "available",
+    "unusable",
+    "requir*",
+    "need*",
+    "found",
+    "missing",
+    "fail*",
+    "err*",
+    "fatal",
+    "abort*",
+    "cannot",
+    "can't",
+    "couldn't",
+    "unable",
+    "unsupported",
+    "down",
+    "returned",
 ]);
 /// What an error may consist of and still not say what went wrong.
 const FILLER: Topic = Topic::new(&[
-    "err*", "fail*", "fatal", "abort*", "exit*", "returned", "status", "code", "rc", "with", "giving", "up", "stop*",
-    "runtimeerror", "exception", "assertionerror", "unknown", "internal", "an", "occurred", "the", "job", "program",
+    "err*",
+    "fail*",
+    "fatal",
+    "abort*",
+    "exit*",
+    "returned",
+    "status",
+    "code",
+    "rc",
+    "with",
+    "giving",
+    "up",
+    "stop*",
+    "runtimeerror",
+    "exception",
+    "assertionerror",
+    "unknown",
+    "internal",
+    "an",
+    "occurred",
+    "the",
+    "job",
+    "program",
 ]);
 /// That the program could not start, without saying why.
 const START: Topic =
     Topic::new(&["init*", "start*", "setup", "backend", "runtime", "context", "engine", "compute", "platform"]).unless(
-        &["kernel", "launch", "memory", "mismatch", "result*", "test*", "assert*", "file", "usage", "option", "argument"],
+        &[
+            "kernel", "launch", "memory", "mismatch", "result*", "test*", "assert*", "file", "usage", "option",
+            "argument",
+        ],
     );
 
 impl Topic {

@@ -8,8 +8,15 @@ use crate::engine::cause::CauseId::{self, *};
 
 /// The causes that another copy of a dependency cures.
 const OF_A_DEPENDENCY: [CauseId; 9] = [
-    HeaderMissing, HeaderShadowed, HeaderTooOld, HeaderLibraryMismatch, LinkLibraryMissing, LibraryMissing,
-    LibraryShadowed, LibraryTooOld, RdmaStackMixed,
+    HeaderMissing,
+    HeaderShadowed,
+    HeaderTooOld,
+    HeaderLibraryMismatch,
+    LinkLibraryMissing,
+    LibraryMissing,
+    LibraryShadowed,
+    LibraryTooOld,
+    RdmaStackMixed,
 ];
 
 pub fn translate(evidence: &Evidence, report: &mut Report) {
@@ -31,7 +38,8 @@ pub fn translate(evidence: &Evidence, report: &mut Report) {
                     python_string(&format!("{line} && "))
                 ),
                 _ => format!(
-                    "; for Spack: {line} && spack install --dirty SPEC, or set it under the compiler's environment: key"
+                    "; for Spack: {line} && spack install --dirty SPEC, or set it under the compiler's environment: \
+                     key"
                 ),
             };
         }
@@ -41,13 +49,12 @@ pub fn translate(evidence: &Evidence, report: &mut Report) {
                     "to build against another copy, list it in the easyconfig: dependencies += [('NAME', 'VERSION')]"
                 }
                 _ => {
-                    "to build against another copy, name it in the spec: spack install SPEC ^NAME@VERSION, and see packages.yaml for externals"
+                    "to build against another copy, name it in the spec: spack install SPEC ^NAME@VERSION, and see \
+                     packages.yaml for externals"
                 }
             };
             let at = cause.remedies.iter().position(|remedy| remedy.needs_root).unwrap_or(cause.remedies.len());
-            cause
-                .remedies
-                .insert(at, Remedy::new(title));
+            cause.remedies.insert(at, Remedy::new(title));
         }
     }
 }

@@ -14,8 +14,18 @@ use crate::engine::ranking::standing;
 use crate::rules;
 
 const OF_THE_NODE: [CauseId; 12] = [
-    DevicesHidden, DriverNotLoaded, DriverLibraryMismatch, DriverTooOld, NouveauConflict, SecureBootBlocksModule,
-    DeviceNodeMissing, DevicePermission, DeviceNotInContainer, DeviceCgroupDenied, GpuNotAllocated, FabricManagerDown,
+    DevicesHidden,
+    DriverNotLoaded,
+    DriverLibraryMismatch,
+    DriverTooOld,
+    NouveauConflict,
+    SecureBootBlocksModule,
+    DeviceNodeMissing,
+    DevicePermission,
+    DeviceNotInContainer,
+    DeviceCgroupDenied,
+    GpuNotAllocated,
+    FabricManagerDown,
 ];
 /// The starts of a runtime's libraries, and the further causes that keep it from a GPU.
 const RUNTIMES: [(&[&str], &[CauseId]); 4] = [

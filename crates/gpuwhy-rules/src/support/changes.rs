@@ -1,7 +1,7 @@
 //! Private directories that remedies put in place.
 
 use gpuwhy_model::facts::{CodeDirectory, Who};
-use gpuwhy_model::{Change, Content, Text, Usage};
+use gpuwhy_model::{Change, Content, Usage};
 
 use crate::engine::case::Case;
 
@@ -24,5 +24,4 @@ pub fn directory(
 pub fn other_user(case: &Case, who: Who) -> Option<(u32, u32)> {
     let (context, shell) = (case.evidence.context(who)?, case.evidence.context(Who::Shell)?);
     (shell.uid == 0 && context.uid != 0).then_some((context.uid, context.gid))
-
 }

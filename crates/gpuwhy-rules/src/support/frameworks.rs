@@ -7,7 +7,8 @@ use crate::engine::case::Case;
 use crate::engine::topic::Topic;
 
 /// What a program's own complaint about a GPU is about.
-pub const GPU: Topic = Topic::new(&["gpu*", "cuda*", "cuinit", "cumem*", "cuctx*", "cudevice*", "hip*", "rocm", "nvidia", "accelerator*"]);
+pub const GPU: Topic =
+    Topic::new(&["gpu*", "cuda*", "cuinit", "cumem*", "cuctx*", "cudevice*", "hip*", "rocm", "nvidia", "accelerator*"]);
 
 /// Every copy on the path of the process's interpreter, or of the one that `check` looks at.
 pub fn copies<'a>(case: &Case<'a>, who: Who) -> &'a [Framework] {

@@ -10,12 +10,18 @@ const MOST_NAMES: usize = 12;
 
 pub struct Unknown<'a> {
     /// An identifier, or `tag.member`.
-    pub name: String, pub symptom: &'a Symptom, }
+    pub name: String,
+    pub symptom: &'a Symptom,
+}
 
 impl<'a> Unknown<'a> {
     /// That the build failed over it, where the headers were read. `is_traced` if it is known which the compiler took.
     pub fn hypothesis(&self, is_traced: bool) -> Hypothesis<'a> {
-        Hypothesis::from(Match::new(self.symptom, NearlyAlways)).answer(if is_traced { Answer::Observed } else { Answer::Confirms })
+        Hypothesis::from(Match::new(self.symptom, NearlyAlways)).answer(if is_traced {
+            Answer::Observed
+        } else {
+            Answer::Confirms
+        })
     }
 }
 
@@ -79,7 +85,7 @@ pub fn spoken(name: &str) -> String {
 }
 
 /// Warns against the compiler's suggestion, where it made one.
-pub fn against_suggestion<'a>(description: Description, symptom: &Symptom) -> Description {
+pub fn against_suggestion(description: Description, symptom: &Symptom) -> Description {
     let suggestion = symptom.line.text.split_once("did you mean '").and_then(|(_, rest)| rest.split_once('\''));
     match suggestion {
         Some((name, _)) => description.avoid(format!(

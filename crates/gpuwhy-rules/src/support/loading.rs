@@ -3,14 +3,14 @@
 //! A missing version or symbol leaves no failed call, and driver loaders swallow the message. What the trace does show
 //! is a library that was mapped and was gone again by the end. The simulation then says why.
 
-use crate::engine::prelude::*;
 use gpuwhy_model::facts::{Api, Driver, Lack, Load, LoadOf, Object, Problem, RegisteredDrivers};
 use gpuwhy_model::{End, Level, Process, Tool, is_library_name};
+
+use crate::engine::prelude::*;
 
 mod survey;
 
 pub use survey::{is_usable, surveyed};
-
 
 /// Ranks and workers fail alike, so a few processes stand for all.
 const MOST_PROCESSES: usize = 8;
@@ -18,7 +18,19 @@ const MOST_UNLOADED: usize = 48;
 
 /// What a program's own words are about when a driver's loader gives it nothing.
 pub const DEVICES: Topic = Topic::new(&[
-    "opencl", "cl", "vulkan", "egl*", "cuda*", "cuinit", "nvml*", "gpu*", "platform*", "device*", "accelerator*", "driver*", "1001",
+    "opencl",
+    "cl",
+    "vulkan",
+    "egl*",
+    "cuda*",
+    "cuinit",
+    "nvml*",
+    "gpu*",
+    "platform*",
+    "device*",
+    "accelerator*",
+    "driver*",
+    "1001",
 ]);
 
 pub const APIS: [Api; 3] = [Api::OpenCl, Api::Vulkan, Api::Egl];
@@ -227,15 +239,14 @@ impl<'a> Attempt<'a> {
         let fatal = |p: &&Problem| !p.better.is_empty() && process.end == Some(End::Exit(127));
         let problem = problems().find(called).or(problems().find(stopped)).or(problems().find(fatal))?;
         let at_once = stopped(&problem);
-        Some(self.stopped_by( process, problem, at_once))
+        Some(self.stopped_by(process, problem, at_once))
     }
 
     /// The failure that a load has if its lazy symbols are bound at once, where the output does not name one.
     pub fn bound_at_once(self, case: &Case<'a>) -> Option<FailedLoad<'a>> {
         let (process, problem) = (self.process?, self.load.problems.first()?);
         let is_only_sign = !problem.stops_load() && problem.better.is_empty() && !case.has(kind::UNDEFINED_SYMBOL);
-        (is_only_sign && self.really_stopped(case, process, problem))
-            .then(|| self.stopped_by( process, problem, true))
+        (is_only_sign && self.really_stopped(case, process, problem)).then(|| self.stopped_by(process, problem, true))
     }
 
     /// `at_once` if it stopped the load, and not a later call.
@@ -256,22 +267,22 @@ impl<'a> Attempt<'a> {
             kind::WRONG_ELF_CLASS,
         ];
         let hypothesis = Hypothesis::at_step(process, self.step.filter(|_| at_once)).leading_to(&loader);
-let no_device = [kind::NO_PLATFORM, kind::NO_OPENCL_DEVICE];
-let hypothesis = match self.how {
-    How::Start => hypothesis,
-    How::Dlopen if words.iter().any(|word| word.starts_with("libcuda.so")) => {
-        hypothesis.leading_to(&[kind::CUDA_DRIVER_INSUFFICIENT, kind::LOAD_FAILED]).need(Need::Probed)
-    }
-    How::Dlopen => hypothesis.leading_to(&[kind::LOAD_FAILED, kind::MESA_DRIVER_FAILED]),
-    How::Driver { driver, alone: true } => hypothesis
-        .leading_to(&no_device)
-        .leading_to(&[kind::NO_EGL_DEVICE, kind::OPENCL_CALL_FAILED])
-        .about(DEVICES)
-        .need(if driver.api == Api::OpenCl { Need::Required } else { Need::Optional }),
-    // Another driver loaded, and the program may not have wanted this one.
-    How::Driver { .. } => hypothesis.leading_to(&no_device).answer(Answer::Confirms).need(Need::Optional),
-};
-FailedLoad { attempt: self, problem, hypothesis: hypothesis.named_by(words) }
+        let no_device = [kind::NO_PLATFORM, kind::NO_OPENCL_DEVICE];
+        let hypothesis = match self.how {
+            How::Start => hypothesis,
+            How::Dlopen if words.iter().any(|word| word.starts_with("libcuda.so")) => {
+                hypothesis.leading_to(&[kind::CUDA_DRIVER_INSUFFICIENT, kind::LOAD_FAILED]).need(Need::Probed)
+            }
+            How::Dlopen => hypothesis.leading_to(&[kind::LOAD_FAILED, kind::MESA_DRIVER_FAILED]),
+            How::Driver { driver, alone: true } => hypothesis
+                .leading_to(&no_device)
+                .leading_to(&[kind::NO_EGL_DEVICE, kind::OPENCL_CALL_FAILED])
+                .about(DEVICES)
+                .need(if driver.api == Api::OpenCl { Need::Required } else { Need::Optional }),
+            // Another driver loaded, and the program may not have wanted this one.
+            How::Driver { .. } => hypothesis.leading_to(&no_device).answer(Answer::Confirms).need(Need::Optional),
+        };
+        FailedLoad { attempt: self, problem, hypothesis: hypothesis.named_by(words) }
     }
 
     /// Checks the simulation against what was seen, so that an error in it cannot become a cause.
@@ -287,9 +298,9 @@ FailedLoad { attempt: self, problem, hypothesis: hypothesis.named_by(words) }
         };
         let lacking = problem.object.and_then(|index| self.load.objects.get(index));
         if problem.lack == Lack::Library && case.level() >= Level::Calls && !lacking.is_some_and(missed) {
-return false;
-}
-match self.how {
+            return false;
+        }
+        match self.how {
             How::Start if case.level() == Level::Plain => true,
             // The loader exits with 127, or with 1 over a version.
             How::Start => matches!(process.end, Some(End::Exit(1 | 127))),

@@ -15,7 +15,11 @@ pub enum Notice<'a> {
 
 impl<'a> Notice<'a> {
     /// The record if it has one of these states or reasons, and else the best of these messages.
-    pub fn find(case: &Case<'a>, states: &[&str], messages: &[(Kind, Likelihood)]) -> Option<(Notice<'a>, Hypothesis<'a>)> {
+    pub fn find(
+        case: &Case<'a>,
+        states: &[&str],
+        messages: &[(Kind, Likelihood)],
+    ) -> Option<(Notice<'a>, Hypothesis<'a>)> {
         match ended_as(case, states) {
             Some(record) => Some((Notice::Recorded(record), Hypothesis::recorded())),
             None => case.best_match(messages).map(|found| (Notice::Printed(found.symptom), found.into())),

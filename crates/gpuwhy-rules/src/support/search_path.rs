@@ -67,17 +67,21 @@ pub fn stop_preloading(case: &Case, who: Who, file: &Text) -> Option<Change> {
 }
 
 /// Adds the cures that let the loader find `copies`, of which it finds none now.
-pub fn reach<'a>(case: &Case, who: Who, description: Description, copies: &[&Text]) -> Description {
+pub fn reach(case: &Case, who: Who, description: Description, copies: &[&Text]) -> Description {
     let mut directories: Vec<Text> = copies.iter().map(|copy| copy.dir().tidy()).collect();
     directories.dedup();
     let search = directories.iter().rev().map(|directory| Change::prepend(PATH, directory));
     // A script that sets the search path anew undoes the first.
     let load = copies.iter().filter_map(|copy| preload(&copy.tidy()));
-    description.remedy(case.remedy_by(who, "let the loader search that directory", search)).remedy(case.remedy_by(who, "or load it first", load))
+    description.remedy(case.remedy_by(who, "let the loader search that directory", search)).remedy(case.remedy_by(
+        who,
+        "or load it first",
+        load,
+    ))
 }
 
 /// Adds the cures that make the loader take `better` for `object`.
-pub fn prefer<'a>(case: &Case, who: Who, mut description: Description, object: &Object, better: &Text) -> Description {
+pub fn prefer(case: &Case, who: Who, mut description: Description, object: &Object, better: &Text) -> Description {
     let Some(winner) = &object.chosen else { return description };
     let link = || link_first(case, who, &object.name, better);
     let only_it = format!("put only the right {} first", object.name.name());
@@ -87,7 +91,11 @@ pub fn prefer<'a>(case: &Case, who: Who, mut description: Description, object: &
             let is_next = others.next().is_some_and(|next| next.copy.path == *better);
             if let Some(Owner { manager: Manager::Module, name: Some(name), .. }) = owner(case, who, &winner.path) {
                 let unload = format!("module unload {}", Text::new(name).quoted());
-                description = if is_next { description.remedy(Remedy::new("unload the module that adds it").command(unload)) } else { description };
+                description = if is_next {
+                    description.remedy(Remedy::new("unload the module that adds it").command(unload))
+                } else {
+                    description
+                };
             }
             let title = format!("take {entry} out of {PATH}");
             let is_inherited = case.variable(Who::Shell, PATH).is_some_and(|list| list.entries().any(|e| e == *entry));
@@ -95,19 +103,31 @@ pub fn prefer<'a>(case: &Case, who: Who, mut description: Description, object: &
             let entries = case.variable(who, PATH).into_iter().flat_map(Text::entries);
             let spellings = entries.filter(|other| is_next && other.tidy() == entry.tidy());
             description = match is_inherited {
-                true => description.remedy(case.remedy_by(who, title, spellings.map(|entry| Change::remove(PATH, &entry)))).remedy(case.remedy_by(who, only_it, link())),
+                true => description
+                    .remedy(case.remedy_by(who, title, spellings.map(|entry| Change::remove(PATH, &entry))))
+                    .remedy(case.remedy_by(who, only_it, link())),
                 // What a script adds cannot be taken out, or outrun, from outside.
-                false => description.remedy(Remedy::new(title + where_set(case, who, PATH)).command(without_entry(case, who, PATH, entry))),
+                false => description.remedy(
+                    Remedy::new(title + where_set(case, who, PATH)).command(without_entry(case, who, PATH, entry)),
+                ),
             };
         }
         Reason::Preload => {
-            return description.remedy(case.remedy_by(who, "stop preloading it", stop_preloading(case, who, &winner.path)));
+            return description.remedy(case.remedy_by(
+                who,
+                "stop preloading it",
+                stop_preloading(case, who, &winner.path),
+            ));
         }
         // LD_LIBRARY_PATH comes too late for these.
         Reason::Rpath { .. } | Reason::AlreadyLoaded | Reason::Path | Reason::PreloadFile | Reason::Interpreter => {}
         Reason::Runpath { .. } | Reason::Cache | Reason::SystemDirectory => {
             let all = [Change::prepend(PATH, &better.dir())];
-            description = description.remedy(case.remedy_by(who, only_it, link())).remedy(case.remedy_by(who, "or put its whole directory first", all));
+            description = description.remedy(case.remedy_by(who, only_it, link())).remedy(case.remedy_by(
+                who,
+                "or put its whole directory first",
+                all,
+            ));
         }
     }
     description.remedy(case.remedy_by(who, "load the right copy before all others, in this job only", preload(better)))

@@ -1,9 +1,9 @@
 //! Whether a run ran out of room in `/dev/shm`, and what was using it.
 
-use crate::engine::prelude::*;
 use gpuwhy_model::facts::{Family, Hold, Shm, ShmCensus};
 use gpuwhy_model::{Action, End, Errno, Process, Space, counted, signal, size};
 
+use crate::engine::prelude::*;
 
 pub const SHM: &str = "/dev/shm";
 /// A container's default, which runtimes commonly find too small.
@@ -43,12 +43,13 @@ impl Sign<'_> {
 
 pub fn shortage<'a>(case: &Case<'a>) -> Option<Shortage<'a>> {
     let signs = case.processes().iter().flat_map(traced_signs).chain(untraced_sign(case)).chain(failed_write(case));
-    let sign = signs.min_by_key(|sign| (!case.ended_the_command(sign.process), sign.says.is_none(), sign.steps_after()))?;
-let hypothesis = match (&sign.says, sign.process.end) {
-    (None, _) => Hypothesis::in_process(sign.process),
-    (_, Some(End::Signal(signal::BUS))) => Hypothesis::fatal_to(sign.process),
-    _ => Hypothesis::at_step(sign.process, sign.step),
-};
+    let sign =
+        signs.min_by_key(|sign| (!case.ended_the_command(sign.process), sign.says.is_none(), sign.steps_after()))?;
+    let hypothesis = match (&sign.says, sign.process.end) {
+        (None, _) => Hypothesis::in_process(sign.process),
+        (_, Some(End::Signal(signal::BUS))) => Hypothesis::fatal_to(sign.process),
+        _ => Hypothesis::at_step(sign.process, sign.step),
+    };
 
     let who = sign.process.who();
     let census = case.ask(ShmCensus { who, singled_out: Vec::new() })?;

@@ -1,9 +1,9 @@
 //! Whether a run ran into a limit of System V IPC, and what was using it up.
 
-use crate::engine::prelude::*;
 use gpuwhy_model::facts::{Group, Hold, Pool, SystemVCensus};
 use gpuwhy_model::{Action, Errno, counted, size};
 
+use crate::engine::prelude::*;
 
 pub struct Sort {
     pub noun: &'static str,
@@ -94,10 +94,10 @@ pub fn exhaustion<'a>(case: &Case<'a>) -> Option<Exhaustion<'a>> {
             _ => continue,
         };
         let hypothesis = call.map_or(Hypothesis::in_process(process), |call| Hypothesis::at_step(process, call.step));
-let hypothesis = hypothesis.named_by([sort.call]).leading_to(&kinds);
-// Creating exclusively and then opening what exists is an idiom.
-let is_idiom = matches!(bound, Bound::Key(_)) && call.is_some_and(|call| process.steps > call.step);
-let hypothesis = if is_idiom { hypothesis.need(Need::Optional).only_as_cause() } else { hypothesis };
+        let hypothesis = hypothesis.named_by([sort.call]).leading_to(&kinds);
+        // Creating exclusively and then opening what exists is an idiom.
+        let is_idiom = matches!(bound, Bound::Key(_)) && call.is_some_and(|call| process.steps > call.step);
+        let hypothesis = if is_idiom { hypothesis.need(Need::Optional).only_as_cause() } else { hypothesis };
         let says = |_| format!("{} could not get a System V {} ({}: {errno})", process.name(), sort.noun, sort.call);
         let seen = Vec::from_iter(call.map(says).map(|says| Statement::new(says, "trace")));
         found.push((process, Exhaustion { who, sort, pool, bound, wanted, seen, hypothesis }));

@@ -47,7 +47,8 @@ pub fn may_all_spin(case: &Case) -> Option<String> {
     let ranks = Vec::from_iter(all.iter().filter(|task| task.rank.is_some()).map(|task| doer(all, task)));
     let are_busy = ranks.len() > 1 && ranks.iter().all(|task| matches!(task.wait, Wait::Working | Wait::Polling));
     are_busy.then(|| {
-        "MPI and NCCL spin while they wait, so ranks that wait for each other look busy too; only their stack traces tell"
+        "MPI and NCCL spin while they wait, so ranks that wait for each other look busy too; only their stack traces \
+         tell"
             .into()
     })
 }

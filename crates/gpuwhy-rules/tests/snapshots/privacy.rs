@@ -16,7 +16,8 @@ const CHECKS: [(&str, &str, &str); 6] = [
 
 pub fn check(recording: &str) -> Result<(), String> {
     static COMPILED: LazyLock<[(&str, Regex, Regex); 6]> = LazyLock::new(|| {
-        CHECKS.map(|(what, find, allow)| (what, Regex::new(find).unwrap(), Regex::new(&format!("^({allow})$")).unwrap()))
+        CHECKS
+            .map(|(what, find, allow)| (what, Regex::new(find).unwrap(), Regex::new(&format!("^({allow})$")).unwrap()))
     });
     for (what, find, allow) in &*COMPILED {
         if let Some(found) = find.captures_iter(recording).find(|found| !allow.is_match(&found[1])) {

@@ -1,8 +1,8 @@
 //! `gpuwhy bisect`.
 
-use gpuwhy_model::Situation;
 use anyhow::{Context, Result};
 use gpuwhy_host::describe_machine;
+use gpuwhy_model::Situation;
 use gpuwhy_model::{
     Change, Confidence, Difference, Evidence, Experiment, Finding, Masker, Report, SCHEMA, Text, Verdict, counted,
 };
@@ -75,7 +75,8 @@ fn search(options: &cli::Bisect, inherited: &Inherited, gap: &Gap, result: &mut 
         Ok((bisect::Finding::PassesAsItIs, _)) => (Situation::NothingFailed, "the command passes as it is".into()),
         Ok((bisect::Finding::Elsewhere, rules)) => {
             report.causes = rules.map(|rules| rules.causes).unwrap_or_default();
-            (Situation::Unexplained,
+            (
+                Situation::Unexplained,
                 "it fails with the snapshot's variables and limits too, so the difference is in files or the machine"
                     .into(),
             )
@@ -91,16 +92,22 @@ fn search(options: &cli::Bisect, inherited: &Inherited, gap: &Gap, result: &mut 
             report.causes = rules.into_iter().flat_map(|rules| rules.causes).filter(explains).collect();
             result.experiment = Some(experiment);
             match is_proven {
-                true => (Situation::Isolated, format!(
+                true => (
+                    Situation::Isolated,
+                    format!(
                         "the failure comes down to {} from the snapshot",
                         counted(result.differences.len() as u64, "difference")
                     ),
                 ),
                 false => {
-                    (Situation::Suspected, "the search ended at these differences, but they did not hold up".into()) } } } };
-report.conclude(situation);
-// What the search showed matters more here than a cause's headline.
-report.summary = summary;
+                    (Situation::Suspected, "the search ended at these differences, but they did not hold up".into())
+                }
+            }
+        }
+    };
+    report.conclude(situation);
+    // What the search showed matters more here than a cause's headline.
+    report.summary = summary;
 }
 
 /// Whether a cause is about one of the differences.

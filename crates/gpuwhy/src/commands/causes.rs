@@ -24,7 +24,11 @@ fn find(id: &str) -> Result<&'static Cause> {
         return Ok(cause);
     }
     let first_word = id.split(['-', '_']).next().unwrap_or(id);
-    match &all_causes().map(|cause| cause.id.as_str()).filter(|known| known.contains(first_word)).take(5).collect::<Vec<_>>()[..]
+    match &all_causes()
+        .map(|cause| cause.id.as_str())
+        .filter(|known| known.contains(first_word))
+        .take(5)
+        .collect::<Vec<_>>()[..]
     {
         [] => bail!("there is no cause {id}; `gpuwhy causes` lists them"),
         similar => bail!("there is no cause {id}; similar ones: {}", similar.join(", ")),

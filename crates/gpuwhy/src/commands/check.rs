@@ -1,8 +1,8 @@
 //! `gpuwhy check`.
 
-use gpuwhy_model::Situation;
 use anyhow::{Context, Result, anyhow};
 use gpuwhy_host::{ProcWitness, describe_from, describe_machine, find_program};
+use gpuwhy_model::Situation;
 use gpuwhy_model::{Confidence, Evidence, Finding, Masker, Report, Severity, Survey, Text, Verdict};
 use gpuwhy_trace::{Inherited, apart};
 
@@ -53,7 +53,9 @@ fn starting_point(options: &cli::Check, witness: &mut ProcWitness) -> Result<Evi
 pub fn ignored(given: &[String]) -> Vec<String> {
     let site = gpuwhy_knowledge::site::get();
     let all = [given, &site.ignored].concat();
-    let ids = || gpuwhy_rules::all_causes().map(|cause| cause.id.as_str()).chain(site.rules.iter().map(|(rule, ..)| &*rule.id));
+    let ids = || {
+        gpuwhy_rules::all_causes().map(|cause| cause.id.as_str()).chain(site.rules.iter().map(|(rule, ..)| &*rule.id))
+    };
     let unknown = all.iter().filter(|entry| ids().all(|id| entry.split(':').next() != Some(id)));
     unknown
         .for_each(|entry| complain(format!("{entry} is to be ignored, but no cause has that id; see gpuwhy causes")));

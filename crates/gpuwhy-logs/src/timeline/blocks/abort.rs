@@ -27,8 +27,17 @@ static START: LazyLock<Regex> = LazyLock::new(|| {
 /// The lines that go on with the message, wherever they stand in the block.
 const MESSAGES: [&str; 4] = ["what():", "Caused by:", "Fortran runtime error:", "Operating system error:"];
 /// What stands between the frames.
-const BETWEEN_FRAMES: [&str; 9] =
-    ["... ", "goroutine ", "stack backtrace:", "note: run with", "Image  ", "Exception raised from", "main.", "/", "at "];
+const BETWEEN_FRAMES: [&str; 9] = [
+    "... ",
+    "goroutine ",
+    "stack backtrace:",
+    "note: run with",
+    "Image  ",
+    "Exception raised from",
+    "main.",
+    "/",
+    "at ",
+];
 
 pub struct Abort;
 

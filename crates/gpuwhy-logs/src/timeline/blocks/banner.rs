@@ -38,7 +38,8 @@ impl Parser for Banner {
         if head.first()?.tone == Tone::Warning && head[0].text().to_lowercase().contains("warning") {
             return Some(Block::quiet(end + 1));
         }
-        let marked = body.iter().filter(|row| row.says.is_some_and(|says| says <= Says::Echo)).min_by_key(|row| row.says);
+        let marked =
+            body.iter().filter(|row| row.says.is_some_and(|says| says <= Says::Echo)).min_by_key(|row| row.says);
         if let Some(marked) = marked {
             return Some(Block::new(Form::Banner, Weight::Wrapper, vec![marked], end + 1).marked_by(marked));
         }

@@ -37,7 +37,8 @@ impl Parser for Diagnostic {
     fn parse<'a>(&self, rows: &[&'a Row], _: Option<&Row>) -> Option<Block<'a>> {
         let (mut quoted, mut length) = (vec![rows[0]], 1);
         if PLACE.is_match(rows[0].text().as_bytes()) {
-            let is_message = |row: &&Row| ["Error:", "Fatal Error:", "Warning:"].iter().any(|it| row.text().starts_with(it));
+            let is_message =
+                |row: &&Row| ["Error:", "Fatal Error:", "Warning:"].iter().any(|it| row.text().starts_with(it));
             let message = rows.iter().take(12).position(is_message)?;
             if rows[message].tone == Tone::Warning {
                 return Some(Block::quiet(message + 1));

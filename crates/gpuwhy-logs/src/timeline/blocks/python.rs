@@ -132,7 +132,9 @@ impl<'a> Reader<'_, 'a> {
             let is_boxed = self.rows[index].text().starts_with('│');
             // The line below a frame is source, which can look like anything. The exception stands further left.
             let is_expected = !frames.is_empty()
-                && (indent < frame_indent || self.rows[index].follows_blank || self.rows[index - 1].text().starts_with('╰'));
+                && (indent < frame_indent
+                    || self.rows[index].follows_blank
+                    || self.rows[index - 1].text().starts_with('╰'));
             if let Some(frame) = syntax::frame(text) {
                 push_keeping_ends(&mut frames, frame, MOST_FRAMES);
                 (frame_at, frame_indent) = (index, indent);
@@ -153,7 +155,11 @@ impl<'a> Reader<'_, 'a> {
             return None;
         }
         self.next = frame_at + 1;
-        Some(Raised { exception: Exception { frames, ..Exception::default() }, row: None, quoted: vec![self.rows[frame_at]] })
+        Some(Raised {
+            exception: Exception { frames, ..Exception::default() },
+            row: None,
+            quoted: vec![self.rows[frame_at]],
+        })
     }
 
     /// A message can run on for many lines, and nothing marks its end. It takes all that could belong to it, so that
@@ -162,7 +168,8 @@ impl<'a> Reader<'_, 'a> {
         let row = self.rows[at];
         let mut quoted = vec![row];
         // `AssertionError` and `SyntaxError: invalid syntax` say little without the line that raised them.
-        let needs_source = exception.message.is_empty() && row.says.is_none() || exception.name.ends_with("SyntaxError");
+        let needs_source =
+            exception.message.is_empty() && row.says.is_none() || exception.name.ends_with("SyntaxError");
         if needs_source && at > frame_at && at - frame_at <= 3 {
             quoted.splice(..0, self.rows[frame_at..at.min(frame_at + 2)].iter().copied());
         }
@@ -181,7 +188,9 @@ impl<'a> Reader<'_, 'a> {
                 break;
             }
             let is_adjacent = !next.follows_blank && std::ptr::eq(last, quoted[quoted.len() - 1]);
-            let goes_on = indent > margin || last.text().ends_with([':', ',']) || text.starts_with(char::is_lowercase) && !text.contains(": ");
+            let goes_on = indent > margin
+                || last.text().ends_with([':', ','])
+                || text.starts_with(char::is_lowercase) && !text.contains(": ");
             // TensorFlow and dynamo quote the exception that they caught, at the end of a message of their own.
             let is_inner = syntax::exception(text, false).is_some();
             if is_inner {

@@ -17,10 +17,13 @@ impl Parser for Usage {
 
     fn parse<'a>(&self, rows: &[&'a Row], _: Option<&Row>) -> Option<Block<'a>> {
         let is_option = |row: &&&Row| {
-            row.line.indent > rows[0].line.indent || row.text().starts_with(['[', '-']) || row.text().starts_with("Try '")
+            row.line.indent > rows[0].line.indent
+                || row.text().starts_with(['[', '-'])
+                || row.text().starts_with("Try '")
         };
         let length = 1 + rows[1..].iter().take(LONGEST).take_while(is_option).count();
-        let error = rows.get(length).filter(|row| row.text().contains(": error: ") || row.text().starts_with("Error: "));
+        let error =
+            rows.get(length).filter(|row| row.text().contains(": error: ") || row.text().starts_with("Error: "));
         Some(match error {
             Some(error) => Block::new(Form::Usage, Weight::Fatal, vec![error], length + 1),
             // With nothing else to go by, that it printed its usage is why a program failed.

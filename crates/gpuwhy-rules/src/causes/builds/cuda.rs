@@ -4,7 +4,6 @@
 //! Checked 2026-12-29.
 
 use crate::engine::prelude::*;
-
 use crate::support::cuda::{Release, release};
 
 /// The last release for which each major version of GCC is the newest supported.
@@ -53,7 +52,8 @@ const LAST_WITH: [(&[u32], Release); 4] = [
 
 /// The release of nvcc, if the log shows one and no other.
 pub fn nvcc_release(case: &Case) -> Option<Release> {
-    let mut shown = case.all_symptoms()
+    let mut shown = case
+        .all_symptoms()
         .filter(|symptom| kind::NVCC_RELEASE.matches(symptom) || kind::HOST_COMPILER_REJECTED.matches(symptom))
         .filter_map(|symptom| release(symptom.field(field::CUDA)?));
     shown.next().filter(|first| shown.all(|other| other == *first))

@@ -12,8 +12,8 @@ const PACKAGES: &[(&str, &str, &str, &str)] = &[
         "the CUDA toolkit",
         "",
         "cuda.h cuda_runtime* cuda_fp* cuda_bf16.h cuda_profiler_api.h cudaProfiler.h cuda/* cublas* cusparse* \
-         cusolver* cufft* curand* cufile.h cupti* nvrtc.h nvml.h nvToolsExt* nvtx3/* nvjpeg.h npp.h nv/target \
-         crt/* thrust/* cub/* cooperative_groups* device_launch_parameters.h driver_types.h vector_types.h",
+         cusolver* cufft* curand* cufile.h cupti* nvrtc.h nvml.h nvToolsExt* nvtx3/* nvjpeg.h npp.h nv/target crt/* \
+         thrust/* cub/* cooperative_groups* device_launch_parameters.h driver_types.h vector_types.h",
         "cuda cudart* cudadevrt cublas* cusparse* cusolver* cufft* curand* cufile culibos cupti nvrtc* nvidia-ml \
          nvToolsExt nvJitLink npp*",
     ),
@@ -21,8 +21,8 @@ const PACKAGES: &[(&str, &str, &str, &str)] = &[
     (
         "ROCm",
         "",
-        "hip/* hsa/* hipblas* hipsparse* hipsolver* hipfft* hiprand* hipcub/* rocblas* rocprim/* rocrand* \
-         rocsolver* rocsparse* rocm_smi/* rocm-core/* roctracer* rccl* miopen/*",
+        "hip/* hsa/* hipblas* hipsparse* hipsolver* hipfft* hiprand* hipcub/* rocblas* rocprim/* rocrand* rocsolver* \
+         rocsparse* rocm_smi/* rocm-core/* roctracer* rccl* miopen/*",
         "amdhip64 hsa-runtime64 hsakmt hipblas* hiprtc rocblas rocm_smi64 rccl MIOpen",
     ),
     ("oneAPI", "", "sycl/* CL/sycl.hpp mkl.h mkl_* oneapi/*", "sycl mkl_* iomp5"),
@@ -96,8 +96,7 @@ const PACKAGES: &[(&str, &str, &str, &str)] = &[
     (
         "the C++ standard library",
         "",
-        "cmath cstdlib cstddef cstdint cstdio iostream string vector memory algorithm type_traits \
-         bits/c++config.h",
+        "cmath cstdlib cstddef cstdint cstdio iostream string vector memory algorithm type_traits bits/c++config.h",
         "stdc++",
     ),
     ("the C library", "libc6-dev", "stdio.h string.h sys/types.h", ""),
@@ -134,9 +133,12 @@ fn lists(patterns: &str, name: &str) -> bool {
 /// Adds the remedies that install a package's development files.
 pub fn install(description: Description, package: Option<Package>) -> Description {
     let project = package.map_or("its project", |package| package.project);
-    let description = description.remedy(Remedy::new(format!("load a module or install a package with the development files of {project}")));
+    let description = description
+        .remedy(Remedy::new(format!("load a module or install a package with the development files of {project}")));
     match package.filter(|package| !package.debian.is_empty()) {
-        Some(package) => description.remedy(Remedy::new("on Debian or Ubuntu").command(format!("apt-get install {}", package.debian)).needs_root()),
+        Some(package) => description.remedy(
+            Remedy::new("on Debian or Ubuntu").command(format!("apt-get install {}", package.debian)).needs_root(),
+        ),
         None => description,
     }
 }

@@ -17,7 +17,7 @@ fn ahead<'c>(copies: &'c [Contender], better: &Contender) -> Vec<&'c Contender> 
 }
 
 /// Adds the cures that make the compiler take `better` among the `copies` of the header `name`.
-pub fn prefer_header<'a>(
+pub fn prefer_header(
     case: &Case,
     who: Who,
     mut description: Description,
@@ -53,12 +53,13 @@ pub fn prefer_header<'a>(
         .filter(by_option)
         .flat_map(|copy| INCLUDE_LISTS[1..].iter().map(|variable| Change::append(variable, &copy.directory.path)));
     let changes = first.map(|first| [first].into_iter().chain(demoted).collect::<Vec<_>>());
-    description = description.remedy(case.remedy_by(who, format!("put {} first", better.path), changes.unwrap_or_default()));
+    description =
+        description.remedy(case.remedy_by(who, format!("put {} first", better.path), changes.unwrap_or_default()));
     by_hand(description, &ahead)
 }
 
 /// Adds the cures that make the linker take `better` among the `copies` of a library.
-pub fn prefer_library<'a>(
+pub fn prefer_library(
     case: &Case,
     who: Who,
     mut description: Description,
@@ -84,7 +85,7 @@ pub fn prefer_library<'a>(
 }
 
 /// Adds the cure that takes the directories of `copies` off their search path, if variables put them all there.
-pub fn take_out<'a>(case: &Case, who: Who, description: Description, copies: &[&Contender]) -> Description {
+pub fn take_out(case: &Case, who: Who, description: Description, copies: &[&Contender]) -> Description {
     let each: Vec<Vec<Change>> = copies.iter().map(|copy| removals(case, who, copy)).collect();
     if each.iter().any(Vec::is_empty) {
         return description;
@@ -134,14 +135,13 @@ fn removals(case: &Case, who: Who, copy: &Contender) -> Vec<Change> {
 }
 
 /// What no variable put there.
-fn by_hand<'a>(description: Description, ahead: &[&Contender]) -> Description {
+fn by_hand(description: Description, ahead: &[&Contender]) -> Description {
     ahead.iter().fold(description, |description, copy| match &copy.directory.origin {
         Origin::Flag { flag, variable: None } => {
             description.remedy(Remedy::new(format!("take {flag} out of the build's options, or put it last")))
         }
-        Origin::BuiltIn if copy.path.is_under("/usr/local") => {
-            description.remedy(Remedy::new(format!("uninstall what put the other copy in {}", copy.directory.path)).needs_root())
-        }
+        Origin::BuiltIn if copy.path.is_under("/usr/local") => description
+            .remedy(Remedy::new(format!("uninstall what put the other copy in {}", copy.directory.path)).needs_root()),
         _ => description,
     })
 }

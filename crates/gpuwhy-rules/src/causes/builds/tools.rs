@@ -83,7 +83,9 @@ pub fn picture(case: &Case) -> Vec<Layer> {
 /// That the build failed over a message which the machine bears out. It is observed where a tool was seen to fail.
 pub fn confirmed<'a>(case: &Case<'a>, found: Match<'a>) -> Hypothesis<'a> {
     let families = [ToolFamily::Nvcc, ToolFamily::Ptxas, ToolFamily::Assembler, ToolFamily::Linker];
-    let is_tool = |process: &Process| Tool::of(&process.program).is_some() || families.iter().any(|family| family.run_by(process).is_some());
+    let is_tool = |process: &Process| {
+        Tool::of(&process.program).is_some() || families.iter().any(|family| family.run_by(process).is_some())
+    };
     let failed = case.processes().iter().filter(|process| process.failed() && is_tool(process));
     let tool = failed.min_by_key(|tool| !case.ended_the_command(tool));
     let answer = match (found.likelihood, tool) {
@@ -98,4 +100,3 @@ pub fn confirmed<'a>(case: &Case<'a>, found: Match<'a>) -> Hypothesis<'a> {
 pub fn confirmed_in<'a>(case: &Case<'a>, found: Match<'a>, tool: &BuildTool) -> Hypothesis<'a> {
     confirmed(case, found).answer_at_most(if tool.ran { Answer::Observed } else { Answer::Confirms })
 }
-

@@ -1,12 +1,12 @@
 //! Undeclared names that the tables do not know, but that look like a library's own.
 
 use crate::engine::prelude::*;
-
 use crate::support::headers::Unknown;
 
-const PREFIXES: &str = "cuda CUDA_ CU_ CUgraph cublas CUBLAS_ cudnn CUDNN_ cusparse CUSPARSE_ cusolver nvml NVML_ nvrtc nccl \
-    NCCL_ __nv_ __cvta_ __shfl __half __hfma hip HIP_ hsa_ HSA_ rocblas_ ze_ ZE_ CL_ cl_ VK_ Vk ibv_ IBV_ mlx5dv_ MLX5DV_ \
-    rdma_ RDMA_ FI_ ucp_ UCP_ MPI_ PMIX_ hwloc_ HWLOC_ H5 v4l2_ V4L2_ io_uring_ IORING_ perf_event PERF_ BPF_ __NR_ DRM_";
+const PREFIXES: &str = "cuda CUDA_ CU_ CUgraph cublas CUBLAS_ cudnn CUDNN_ cusparse CUSPARSE_ cusolver nvml NVML_ \
+                        nvrtc nccl NCCL_ __nv_ __cvta_ __shfl __half __hfma hip HIP_ hsa_ HSA_ rocblas_ ze_ ZE_ CL_ \
+                        cl_ VK_ Vk ibv_ IBV_ mlx5dv_ MLX5DV_ rdma_ RDMA_ FI_ ucp_ UCP_ MPI_ PMIX_ hwloc_ HWLOC_ H5 \
+                        v4l2_ V4L2_ io_uring_ IORING_ perf_event PERF_ BPF_ __NR_ DRM_";
 
 /// In a log, the sign that some header is of another release than the source expects. A live run reads the headers.
 pub fn other_release<'a>(case: &Case<'a>, unknowns: &[Unknown<'a>]) -> Option<Match<'a>> {

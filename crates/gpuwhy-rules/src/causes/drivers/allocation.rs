@@ -23,8 +23,7 @@ pub fn granted<'a>(view: &GpuView<'a>) -> Option<&'a Text> {
 
 pub fn is_in_job(view: &GpuView) -> bool {
     let others = ["PBS_JOBID", "LSB_JOBID", "FLUX_JOB_ID"];
-    slurm_job(view.case, view.who).is_some()
-        || others.iter().any(|name| view.case.variable(view.who, name).is_some())
+    slurm_job(view.case, view.who).is_some() || others.iter().any(|name| view.case.variable(view.who, name).is_some())
 }
 
 /// The id of the job, if it shows no GPU.

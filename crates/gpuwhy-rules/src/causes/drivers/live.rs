@@ -1,23 +1,52 @@
 //! Finds the process that wanted a GPU, and asks the machine about the vendor whose GPU that was.
 
-use crate::engine::prelude::*;
 use gpuwhy_model::facts::{GpuCensus, Vendor};
 use gpuwhy_model::{FailedCall, Process};
 
-use crate::engine::ending::Nature;
 use super::reading::{CUDA_ERRORS, best_message, hypothesis};
-use super::view::{VENDORS, GpuView, failed_opens,  node_vendor};
+use super::view::{GpuView, VENDORS, failed_opens, node_vendor};
+use crate::engine::ending::Nature;
+use crate::engine::prelude::*;
 
 pub trait GpuFault: Fault {
     /// The call that it was seen to make fail.
-    fn failed_call(&self) -> Option<&FailedCall> { None }
+    fn failed_call(&self) -> Option<&FailedCall> {
+        None
+    }
 }
 
 /// What a program's own words are about when it cannot get at a GPU: the GPU, or a call that a runtime begins with.
 pub const NO_ACCESS: &[Topic] = &[
-    Topic::new(&["gpu*", "cuda", "nvidia", "nvml", "hip", "hsa", "rocm", "kfd", "xpu", "opencl", "accelerator*", "device*", "driver"])
-        .unless(&["kernel", "launch", "memory", "mismatch", "result*", "test*", "file", "usage", "option", "argument", "space"]),
-    Topic::new(&["cuinit*", "cudevice*", "cudaget*", "cudaset*", "cuctx*", "nvmlinit*", "hipinit*", "hipget*", "zeinit*", "clget*"]),
+    Topic::new(&[
+        "gpu*",
+        "cuda",
+        "nvidia",
+        "nvml",
+        "hip",
+        "hsa",
+        "rocm",
+        "kfd",
+        "xpu",
+        "opencl",
+        "accelerator*",
+        "device*",
+        "driver",
+    ])
+    .unless(&[
+        "kernel", "launch", "memory", "mismatch", "result*", "test*", "file", "usage", "option", "argument", "space",
+    ]),
+    Topic::new(&[
+        "cuinit*",
+        "cudevice*",
+        "cudaget*",
+        "cudaset*",
+        "cuctx*",
+        "nvmlinit*",
+        "hipinit*",
+        "hipget*",
+        "zeinit*",
+        "clget*",
+    ]),
 ];
 
 /// What runtimes say when they start and find no GPU, whatever the reason.
@@ -76,7 +105,10 @@ pub fn consult<'c, 'a, F: GpuFault>(
             Machine::Confirms(fault) if fault.failed_call().is_some() => (Answer::Observed, fault),
             Machine::Confirms(fault) => (Answer::Confirms, fault),
             Machine::Suggests(fault) => (Answer::Suggests, fault),
-            Machine::Refutes(why) => { refutations.push(why); continue }
+            Machine::Refutes(why) => {
+                refutations.push(why);
+                continue;
+            }
             Machine::Silent => continue,
         };
         let hypothesis = found.map_or_else(|| unreported(&view, process), hypothesis).answer(answer);
@@ -88,7 +120,9 @@ pub fn consult<'c, 'a, F: GpuFault>(
     }
     // The machine is read after the failure, so it does not overrule a message that leaves no doubt.
     if let Some(reported) = reported.filter(|it| it.likelihood < NearlyAlways)
-        && !vendors.is_empty() && refutations.len() == vendors.len() {
+        && !vendors.is_empty()
+        && refutations.len() == vendors.len()
+    {
         hypotheses.refute(reported, refutations.join("; "));
     }
 }
@@ -205,5 +239,3 @@ fn vendors(view: &GpuView, process: &Process, found: Option<Match>) -> Vec<Vendo
         vec![present(view).first().map_or(Vendor::Nvidia, |view| view.vendor)]
     }
 }
-
-

@@ -26,8 +26,9 @@ mod stack;
 mod vgpu_unlicensed;
 mod view;
 
-use crate::engine::prelude::*;
 pub use stack::layers as picture;
+
+use crate::engine::prelude::*;
 
 pub const CAUSES: &[Cause] = &[
     driver_not_loaded::CAUSE,
@@ -52,4 +53,6 @@ pub const CAUSES: &[Cause] = &[
 ];
 
 /// Whether the shell's jobs would find a GPU to compute on.
-pub fn has_gpus(case: &Case) -> bool { !live::in_use(case).is_empty() }
+pub fn has_gpus(case: &Case) -> bool {
+    !live::in_use(case).is_empty()
+}

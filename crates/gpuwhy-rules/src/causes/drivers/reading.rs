@@ -1,10 +1,6 @@
 //! How the rules of this section read a log.
 
-
-
 use crate::engine::prelude::*;
-
-
 
 /// The ways in which a runtime says that it has no GPU.
 pub const NO_GPU: [Kind; 4] =
@@ -48,7 +44,8 @@ pub fn best_message<'a>(case: &Case<'a>, table: &[(Kind, Likelihood)]) -> Option
 
 /// A job that goes on after it has found no GPU runs on the CPU.
 pub fn hypothesis(found: Match) -> Hypothesis {
-    let finds_none = NO_GPU.iter().chain(&[kind::NO_GPU_SUPPORT, kind::GPU_SUPPORT_DOUBTED]).any(|kind| found.is(*kind));
+    let finds_none =
+        NO_GPU.iter().chain(&[kind::NO_GPU_SUPPORT, kind::GPU_SUPPORT_DOUBTED]).any(|kind| found.is(*kind));
     if finds_none { Hypothesis::from(found).degrading() } else { found.into() }
 }
 
@@ -61,8 +58,6 @@ fn is_missing_driver_library(symptom: &Symptom) -> bool {
     kind::LIBRARY_NOT_FOUND.matches(symptom)
         && matches!(symptom.field(field::LIBRARY), Some("libcuda.so.1" | "libnvidia-ml.so.1"))
 }
-
-
 
 pub fn sees_no_gpu<'a>(case: &Case<'a>) -> Option<&'a Symptom> {
     best_message(case, &NO_GPU.map(|kind| (kind, Usual))).map(|found| found.symptom)
@@ -92,5 +87,11 @@ pub fn module<'a>(case: &Case<'a>) -> &'a str {
     let of_amd = [kind::NO_HIP_DEVICE, kind::HSA_INIT_FAILED, kind::KFD_HAS_NO_GPU].into_iter().any(|k| case.has(k))
         || case.symptoms(kind::GPU_NODE_ABSENT).any(|node| node.field(field::PATH) == Some("/dev/kfd"));
     let of_intel = case.has(kind::NO_LEVEL_ZERO_DEVICE);
-named.unwrap_or(if of_amd { "amdgpu" } else if of_intel { "i915" } else { "nvidia" })
+    named.unwrap_or(if of_amd {
+        "amdgpu"
+    } else if of_intel {
+        "i915"
+    } else {
+        "nvidia"
+    })
 }

@@ -4,8 +4,8 @@ use gpuwhy_model::facts::{GpuCard, GpuCensus, GpuInventory, Vendor};
 use gpuwhy_model::{Layer, counted};
 
 use super::live::in_use;
-use super::view::GpuView;
 use super::selection;
+use super::view::GpuView;
 use crate::engine::prelude::*;
 
 pub fn layers(case: &Case) -> Vec<Layer> {

@@ -1,10 +1,13 @@
 //! One vendor's GPUs as one process finds them.
 
-use crate::engine::prelude::*;
-use gpuwhy_model::facts::{GpuCard, GpuInventory, GpuModuleFile, GpuModuleOnDisk, GpuNode, GpuProcess, GpuStatus, GpuStatusOf, GpuUsers, KernelLog, Vendor, is_numbered_node};
+use gpuwhy_model::facts::{
+    GpuCard, GpuInventory, GpuModuleFile, GpuModuleOnDisk, GpuNode, GpuProcess, GpuStatus, GpuStatusOf, GpuUsers,
+    KernelLog, Vendor, is_numbered_node,
+};
 use gpuwhy_model::{Errno, FailedCall, Process, size};
 
 use super::selection;
+use crate::engine::prelude::*;
 use crate::support::place;
 
 pub const VENDORS: [Vendor; 3] = [Vendor::Nvidia, Vendor::Amd, Vendor::Intel];
@@ -207,4 +210,3 @@ pub fn process_list(processes: &[&GpuProcess]) -> String {
     let rest = processes.len().checked_sub(3).filter(|rest| *rest > 0).map(|rest| format!(" and {rest} more"));
     processes.iter().take(3).map(one).collect::<Vec<_>>().join(", ") + &rest.unwrap_or_default()
 }
-

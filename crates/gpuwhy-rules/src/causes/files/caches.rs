@@ -2,7 +2,6 @@
 
 use crate::engine::prelude::*;
 
-
 #[derive(Clone, Copy, PartialEq)]
 pub struct Cache {
     /// Empty for a directory that any program may use.

@@ -1,16 +1,15 @@
 //! What the trace shows of a process and its caches.
 
-use crate::engine::prelude::*;
-use gpuwhy_model::{Action, FailedCall, Level, Line, Process};
+use gpuwhy_model::{Action, FailedCall, Level, Process};
 
 use super::caches::RUNTIMES;
 use super::place::{Place, is_loaded};
 use super::survey::pocl;
+use crate::engine::prelude::*;
 
 /// How a runtime's failure shows when it keeps the reason to itself.
 pub const RUNTIME_FAILED: [Kind; 4] =
     [kind::JIT_STEP_FAILED, kind::NO_OPENCL_DEVICE, kind::OPENCL_CALL_FAILED, kind::KERNEL_LOAD_FAILED];
-
 
 /// PoCL's cache, if the process failed in PoCL or over one of its calls.
 pub fn failed_in_pocl(case: &Case, process: &Process) -> Option<Place> {
@@ -21,7 +20,6 @@ pub fn failed_in_pocl(case: &Case, process: &Process) -> Option<Place> {
     let used_it = || is_loaded(case, who, &cache) || (case.level() == Level::Plain && pocl(case, who).is_some());
     (told && used_it()).then(|| Place::of(case, who, cache))?
 }
-
 
 /// Whether it opened nothing after that call, and tried only more of what `is_alike` accepts.
 pub fn was_last_act(process: &Process, call: &FailedCall, is_alike: impl Fn(&FailedCall) -> bool) -> bool {

@@ -1,8 +1,7 @@
 //! What a message alone says about a file and its place.
 
-use crate::engine::prelude::*;
-
 use super::caches::Cache;
+use crate::engine::prelude::*;
 
 pub fn is_cache(path: &str) -> bool {
     Cache::holding(path).is_some()

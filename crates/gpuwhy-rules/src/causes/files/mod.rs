@@ -1,6 +1,7 @@
 mod cache_on_shared_fs;
 mod cache_unwritable;
 mod caches;
+mod calls;
 mod disk_full;
 mod exec_denied_by_policy;
 mod hints;
@@ -9,7 +10,6 @@ mod jit_tool_missing;
 mod noexec_mount;
 mod place;
 mod relocation;
-mod calls;
 mod survey;
 
 pub use survey::picture;

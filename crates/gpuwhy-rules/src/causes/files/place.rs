@@ -1,10 +1,10 @@
 //! A temporary or cache directory as one process has it: where it is, and what chose it.
 
-use crate::engine::prelude::*;
-use gpuwhy_model::facts::{RealPath};
-use gpuwhy_model::{Mount};
+use gpuwhy_model::Mount;
+use gpuwhy_model::facts::RealPath;
 
 use super::caches::{Cache, GENERAL, JVM, Location, OTHER, RUNTIMES, Sign, TEMPORARY};
+use crate::engine::prelude::*;
 
 pub const JVM_OPTION: &str = "-Djava.io.tmpdir=";
 pub const XDG: &str = "XDG_CACHE_HOME";

@@ -21,7 +21,7 @@ pub enum Target<'a> {
 
 impl Place {
     /// Adds the cures that move it: its own variable first, then the more general ones that it may follow.
-    pub fn moved<'a>(&self, case: &Case, mut description: Description, title: &str, target: Target) -> Description {
+    pub fn moved(&self, case: &Case, mut description: Description, title: &str, target: Target) -> Description {
         let general = [XDG, "HOME"].contains(&self.set_by.as_deref().unwrap_or_default());
         let own = match self.set_by.as_deref() {
             Some(name) if self.cache.variables.is_empty() || (self.cache == JVM && name.ends_with("OPTIONS")) => {

@@ -23,7 +23,9 @@ pub fn places(case: &Case) -> Vec<Place> {
     let mut places: Vec<Place> = RUNTIMES.into_iter().filter_map(of).filter(is_wanted).collect();
     places.extend([TEMPORARY, GENERAL].into_iter().filter_map(of));
     let has_java = case.ask(ProgramsNamed { who: WHO, name: "java".into() }).is_some_and(|found| !found.is_empty());
-    if has_java { places.extend(of(JVM)); }
+    if has_java {
+        places.extend(of(JVM));
+    }
     // Many launchers ignore TMPDIR.
     if places.iter().all(|place| place.root != "/tmp") {
         places.push(Place {
@@ -77,7 +79,7 @@ pub fn names(places: &[Place]) -> String {
 }
 
 /// Completes a finding about several places with one remedy that moves them all.
-pub fn move_all<'a>(case: &Case, description: Description, places: &[Place], title: &str, target: Target) -> Description {
+pub fn move_all(case: &Case, description: Description, places: &[Place], title: &str, target: Target) -> Description {
     let description = description.stating(places.iter().map(Place::origin));
     let first_remedy = |place: &Place| {
         let moved = place.moved(case, Description::default(), title, target);
@@ -86,7 +88,11 @@ pub fn move_all<'a>(case: &Case, description: Description, places: &[Place], tit
     let mut changes: Vec<_> = places.iter().flat_map(first_remedy).collect();
     changes.sort_by(|a, b| a.variable().cmp(&b.variable()));
     changes.dedup();
-    let description = if changes.is_empty() { description.remedy(Remedy::new(title)) } else { description.remedy(case.remedy_by(WHO, title, changes)) };
+    let description = if changes.is_empty() {
+        description.remedy(Remedy::new(title))
+    } else {
+        description.remedy(case.remedy_by(WHO, title, changes))
+    };
     let is_needed = |place: &Place| place.cache.usage != Use::Optional && is_installed(case, &place.cache);
     description.critical_if(places.iter().any(is_needed))
 }

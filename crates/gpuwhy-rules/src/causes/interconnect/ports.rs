@@ -1,9 +1,9 @@
 //! The RDMA ports, and which of them a job chooses.
 
-use gpuwhy_model::{Process, Role};
 use std::fmt;
 
 use gpuwhy_model::facts::{LoadOf, Object, Rdma, RdmaDevice, RdmaPort, VerbsProvider, VerbsProviders};
+use gpuwhy_model::{Process, Role};
 
 use super::settings::Setting;
 use crate::engine::prelude::*;
@@ -11,7 +11,21 @@ use crate::support::frameworks::mapped_named;
 
 /// The libraries through which a program reaches an RDMA device.
 const VERBS: &[&str] = &["libibverbs", "libibumad", "librdmacm", "libuct_ib", "libnccl", "librccl"];
-pub const RDMA: Topic = Topic::new(&["rdma*", "ib", "ibv*", "infiniband", "verbs", "hca*", "mlx*", "roce", "adapter*", "nic", "nics", "device*", "fabric*"]);
+pub const RDMA: Topic = Topic::new(&[
+    "rdma*",
+    "ib",
+    "ibv*",
+    "infiniband",
+    "verbs",
+    "hca*",
+    "mlx*",
+    "roce",
+    "adapter*",
+    "nic",
+    "nics",
+    "device*",
+    "fabric*",
+]);
 pub const CHOOSERS: [&str; 4] =
     ["NCCL_IB_HCA", "UCX_NET_DEVICES", "OMPI_MCA_btl_openib_if_include", "NVSHMEM_HCA_LIST"];
 
@@ -95,4 +109,3 @@ pub fn user<'a>(case: &Case<'a>, messages: &[(Kind, Likelihood)]) -> Option<&'a 
     let has_said_so = case.matches(messages).iter().any(|found| found.symptom.role == Role::Fact);
     case.user_of(VERBS).or(case.culprit().filter(|_| has_said_so))
 }
-

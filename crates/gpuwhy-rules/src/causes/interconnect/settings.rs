@@ -2,11 +2,10 @@
 
 use std::fmt;
 
-use crate::engine::prelude::*;
-use gpuwhy_model::facts::{Transports};
+use gpuwhy_model::facts::Transports;
 use gpuwhy_model::{Change, Role};
 
-
+use crate::engine::prelude::*;
 
 /// How each library's variables begin, and its files.
 const LIBRARIES: [(&str, &[&str]); 10] = [
@@ -79,23 +78,29 @@ impl Setting {
     }
 
     /// Adds the remedy that gives it another value.
-    pub fn set<'a>(&self, case: &Case, who: Who, description: Description, title: &str, value: &str) -> Description {
+    pub fn set(&self, case: &Case, who: Who, description: Description, title: &str, value: &str) -> Description {
         match self.origin {
-            Origin::Command => description.remedy(Remedy::new(format!("{title}: change it to {value} on the command line"))),
+            Origin::Command => {
+                description.remedy(Remedy::new(format!("{title}: change it to {value} on the command line")))
+            }
             _ => description.remedy(case.remedy_by(who, title, [Change::set(self.variable, value)])),
         }
     }
 
     /// Adds the remedy that leaves the choice to the library. `neutral` is a value that overrides a file to that end.
-    pub fn clear<'a>(&self, case: &Case, who: Who, description: Description, neutral: Option<&str>) -> Description {
+    pub fn clear(&self, case: &Case, who: Who, description: Description, neutral: Option<&str>) -> Description {
         let title = "let the library choose";
         match (&self.origin, neutral) {
             (Origin::Environment, _) => description.remedy(case.remedy_by(who, title, [Change::unset(self.variable)])),
-            (Origin::File(file), Some(value)) => {
-                self.set(case, who, description, title, value).remedy(Remedy::new(format!("or take the setting out of {file}")))
+            (Origin::File(file), Some(value)) => self
+                .set(case, who, description, title, value)
+                .remedy(Remedy::new(format!("or take the setting out of {file}"))),
+            (Origin::File(file), None) => {
+                description.remedy(Remedy::new(format!("{title}: take the setting out of {file}")))
             }
-            (Origin::File(file), None) => description.remedy(Remedy::new(format!("{title}: take the setting out of {file}"))),
-            (Origin::Command, _) => description.remedy(Remedy::new(format!("{title}: take the setting off the command line"))),
+            (Origin::Command, _) => {
+                description.remedy(Remedy::new(format!("{title}: take the setting off the command line")))
+            }
         }
     }
 
@@ -110,7 +115,8 @@ impl Setting {
     /// Whether that library was loaded, and no other complained but an MPI on top of it.
     pub fn may_matter(&self, case: &Case) -> bool {
         let is_below_mpi = ["UCX_", "FI_"].contains(&self.library().0);
-        case.user_of(self.library().1).is_some() && speakers(case).all(|variable| is_below_mpi && variable.starts_with("OMPI_"))
+        case.user_of(self.library().1).is_some()
+            && speakers(case).all(|variable| is_below_mpi && variable.starts_with("OMPI_"))
     }
 
     fn library(&self) -> (&'static str, &'static [&'static str]) {

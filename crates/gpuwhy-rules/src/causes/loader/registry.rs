@@ -1,9 +1,9 @@
 //! The drivers of one API as a process finds them: what `icd-missing` and `icd-broken` share.
 
-use crate::engine::prelude::*;
 use gpuwhy_model::facts::{Api, Driver, Lack, Load, Problem, Provides, Registry, RegistryOf};
 use gpuwhy_model::{Change, Content, Layer, Process, Usage};
 
+use crate::engine::prelude::*;
 use crate::support::changes::directory;
 use crate::support::loading::{APIS, DEVICES, api_of, dlopen_in, driver_loads, is_usable, suspects, uses};
 
@@ -112,7 +112,9 @@ impl<'a> Drivers<'a> {
         let known = KNOWN.iter().filter(|known| known.0 == self.api && wanted(known.1));
         let is_new = |library: &Text| {
             let is_new = !taken.contains(&stem(library)) && self.would_serve(case, library);
-            if is_new { taken.push(stem(library)); }
+            if is_new {
+                taken.push(stem(library));
+            }
             is_new
         };
         known.map(|known| Text::from(known.2)).filter(is_new).collect()

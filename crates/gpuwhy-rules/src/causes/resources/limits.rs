@@ -1,6 +1,6 @@
 //! A process's own limits: what they are, where they were set, and how to raise them.
 
-use gpuwhy_model::facts::{Quotas};
+use gpuwhy_model::facts::Quotas;
 use gpuwhy_model::{Change, Controller, Layer, Limit, size};
 
 use super::logged::{AVOID, FEW_PROCESSES};
@@ -59,7 +59,7 @@ impl Bound {
     }
 
     /// Adds the limit as evidence, and the remedies for the place where it was set.
-    pub fn raise<'a>(self, case: &Case, who: Who, description: Description) -> Description {
+    pub fn raise(self, case: &Case, who: Who, description: Description) -> Description {
         let (subject, option) = (self.subject(), self.option());
         let says = format!("{subject} ({option}) is {}, and its hard limit {}", self.value(), self.show(self.hard));
         let description = description.because(says, "/proc/PID/limits");
@@ -72,27 +72,31 @@ impl Bound {
             _ => self.hard,
         };
         let change = (self.hard != Some(self.soft)).then(|| Change::Limit { name: self.name.into(), soft });
-        let description = description.remedy(case.remedy_by(who, format!("raise the soft limit to {}", self.show(soft)), change));
+        let description =
+            description.remedy(case.remedy_by(who, format!("raise the soft limit to {}", self.show(soft)), change));
         self.set_outside(case, who, description).avoid(AVOID)
     }
 
     /// No change before the command helps, since the command lowers the limit again.
-    fn set_inside<'a>(self, case: &Case, who: Who, description: Description, outside: Option<Bound>) -> Description {
+    fn set_inside(self, case: &Case, who: Who, description: Description, outside: Option<Bound>) -> Description {
         let mut setters = case.evidence.process(who).into_iter().flat_map(|process| &process.limits_set_by);
         let setter = setters.find(|(name, _)| name == self.name).map(|(_, program)| program.name());
         let setter = setter.unwrap_or("a wrapper or script".into());
         let before = self.show(outside.map(|outside| outside.soft));
-        let description = description.because(format!("{setter} lowered it inside the command, from {before}"), "trace");
+        let description =
+            description.because(format!("{setter} lowered it inside the command, from {before}"), "trace");
         let words = case.evidence.run.iter().flat_map(|run| &run.command);
         let sets_it = |word: &&Text| word.lossy().starts_with(&format!("--{}=", self.name));
         let (setting, rest): (Vec<&Text>, Vec<&Text>) = words.partition(sets_it);
         match setting.first().filter(|_| setter == "prlimit") {
-            Some(word) => {
-                description.remedy(Remedy::new(format!("leave {word} out")).command(rest.into_iter().map(Text::quoted).collect::<Vec<_>>().join(" ")))
-            }
-            None => {
-                description.remedy(Remedy::new(format!("raise or remove the limit where {setter} sets it: look for {}", self.option())))
-            }
+            Some(word) => description.remedy(
+                Remedy::new(format!("leave {word} out"))
+                    .command(rest.into_iter().map(Text::quoted).collect::<Vec<_>>().join(" ")),
+            ),
+            None => description.remedy(Remedy::new(format!(
+                "raise or remove the limit where {setter} sets it: look for {}",
+                self.option()
+            ))),
         }
     }
 
@@ -101,7 +105,7 @@ impl Bound {
         if self.hard == Some(self.soft) { description.remedy(Remedy::new(advice)) } else { description }
     }
 
-    fn set_outside<'a>(self, case: &Case, who: Who, description: Description) -> Description {
+    fn set_outside(self, case: &Case, who: Who, description: Description) -> Description {
         let (name, upper) = (self.name, self.name.to_uppercase());
         let (plenty, for_systemd) = if name == "nofile" { ("1048576", "1048576") } else { ("-1", "infinity") };
         let cgroup = case.evidence.context(who).map_or("", |context| &context.cgroup);
@@ -113,21 +117,41 @@ impl Bound {
                     .because("Slurm copied it from the shell that submitted the job", format!("SLURM_RLIMIT_{upper}")),
                 None => description,
             };
-            description.remedy(Remedy::new("submit with --propagate=NONE, so that the job does not get the login node's limits")).remedy(Remedy::new(format!(
-                    "set Limit{upper}={for_systemd} for slurmd, and PropagateResourceLimitsExcept={upper} in slurm.conf"
-                )).needs_root())
+            description
+                .remedy(Remedy::new(
+                    "submit with --propagate=NONE, so that the job does not get the login node's limits",
+                ))
+                .remedy(
+                    Remedy::new(format!(
+                        "set Limit{upper}={for_systemd} for slurmd, and PropagateResourceLimitsExcept={upper} in \
+                         slurm.conf"
+                    ))
+                    .needs_root(),
+                )
         } else if self.hard.is_none() {
-            description.remedy(Remedy::new(format!("to make that last, remove the {} from your shell's start-up files", self.option())))
+            description.remedy(Remedy::new(format!(
+                "to make that last, remove the {} from your shell's start-up files",
+                self.option()
+            )))
         } else if name != "as" && matches!(place::container(case, who), Some("docker" | "podman")) {
-            self.if_lowered_by_hand(description)
-                .remedy(Remedy::new(format!("for more than the hard limit, start the container with --ulimit {name}={plenty}")))
+            self.if_lowered_by_hand(description).remedy(Remedy::new(format!(
+                "for more than the hard limit, start the container with --ulimit {name}={plenty}"
+            )))
         } else if place::container(case, who) == Some("kubernetes") {
-            description.remedy(Remedy::new(format!("set Limit{upper}={for_systemd} for the node's containerd or CRI-O service")).needs_root())
+            description.remedy(
+                Remedy::new(format!("set Limit{upper}={for_systemd} for the node's containerd or CRI-O service"))
+                    .needs_root(),
+            )
         } else if let Some(unit) = cgroup.split(['/', '\n']).rfind(is_service) {
             let edit = format!("systemctl edit {}", Text::from(unit).quoted());
-            description.remedy(Remedy::new(format!("give {unit} Limit{upper}={for_systemd}, and restart it")).command(edit).needs_root())
+            description.remedy(
+                Remedy::new(format!("give {unit} Limit{upper}={for_systemd}, and restart it"))
+                    .command(edit)
+                    .needs_root(),
+            )
         } else {
-            self.if_lowered_by_hand(description).remedy(Remedy::new(format!("raise the hard limit {name} in /etc/security/limits.d")).needs_root())
+            self.if_lowered_by_hand(description)
+                .remedy(Remedy::new(format!("raise the hard limit {name} in /etc/security/limits.d")).needs_root())
         }
     }
 }

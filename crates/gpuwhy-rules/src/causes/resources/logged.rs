@@ -1,8 +1,6 @@
 //! What a log shows of limits and failed calls.
 
 use crate::engine::prelude::*;
-use gpuwhy_model::{Role};
-
 
 pub const AVOID: &str = "editing limits.conf may change nothing: jobs, services and containers set their own limits";
 
@@ -54,4 +52,3 @@ pub fn semaphore_error<'a>(case: &Case<'a>) -> Option<&'a Symptom> {
         .find(of_semaphore)
         .or(python_failure(case, "make a semaphore", &[28]).map(|(_, error)| error))
 }
-

@@ -1,11 +1,18 @@
 //! The calls that the kernel refused for lack of a resource, and the words that programs report them with.
 
-use crate::engine::prelude::*;
-use gpuwhy_model::{Errno, Line, Process, Resource, Shortage};
+use gpuwhy_model::{Errno, Process, Resource, Shortage};
 
+use crate::engine::prelude::*;
 
 /// A runtime that gets no memory, descriptor or thread is then taken for missing or broken.
-pub const SIDE_EFFECTS: &[CauseId] = &[CauseId::LibraryMissing, CauseId::IcdMissing, CauseId::IcdBroken, CauseId::JitToolMissing, CauseId::CacheUnwritable, CauseId::GpuMemoryExhausted];
+pub const SIDE_EFFECTS: &[CauseId] = &[
+    CauseId::LibraryMissing,
+    CauseId::IcdMissing,
+    CauseId::IcdBroken,
+    CauseId::JitToolMissing,
+    CauseId::CacheUnwritable,
+    CauseId::GpuMemoryExhausted,
+];
 
 /// Each process's shortages of a resource, the latest first.
 pub fn shortages<'a>(
@@ -16,13 +23,15 @@ pub fn shortages<'a>(
     all.filter(move |(_, shortage)| shortage.resource == resource)
 }
 
-
-
 /// A program that may not raise a limit mostly makes do with the one that it has.
 pub fn refusal<'a>(process: &'a Process, shortage: &Shortage) -> Hypothesis<'a> {
     let library = shortage.path.iter().map(Text::name).filter(|name| name.contains(".so"));
     let need = if is_raising(shortage) || shortage.call == "mlockall" { Need::Optional } else { Need::Required };
-    Hypothesis::at_step(process, shortage.step).named_by([strerror(shortage.errno), &shortage.call]).named_by(library).need(need).only_as_cause()
+    Hypothesis::at_step(process, shortage.step)
+        .named_by([strerror(shortage.errno), &shortage.call])
+        .named_by(library)
+        .need(need)
+        .only_as_cause()
 }
 
 pub fn is_raising(shortage: &Shortage) -> bool {
@@ -44,4 +53,3 @@ pub fn could_not(process: &Process, shortage: &Shortage, what: &str) -> Statemen
     let what = if is_raising(shortage) { "raise the limit" } else { what };
     Statement::new(format!("{} could not {what} ({}: {})", process.name(), shortage.call, shortage.errno), "trace")
 }
-

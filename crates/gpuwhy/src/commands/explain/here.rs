@@ -1,9 +1,9 @@
 //! Treats logs as the output of a run on this machine.
 
-use gpuwhy_model::JobOutcome;
 use anyhow::Result;
 use gpuwhy_host::{describe_machine, forbid_programs};
 use gpuwhy_logs::Origin;
+use gpuwhy_model::JobOutcome;
 use gpuwhy_model::{End, Evidence, Failure, Masker, Process, Report, Run, Text, counted, is_per_session};
 
 use crate::inquiry::inquire_apart;
@@ -12,11 +12,11 @@ pub fn settle(logs: Evidence, origin: Origin) -> Result<Report> {
     // Programs and search paths now come from the log.
     forbid_programs();
     // The rules ask about a process, so this shell stands in for one that ended as the log says.
-let failed = logs.output.timeline.as_ref().is_none_or(|timeline| timeline.outcome != JobOutcome::Succeeded);
-let stand_in = || {
-let process = Process { end: Some(End::Exit(failed.into())), ..Process::default() };
-Run { failure: failed.then_some(Failure::Status), processes: vec![process], ..Run::default() }
-};
+    let failed = logs.output.timeline.as_ref().is_none_or(|timeline| timeline.outcome != JobOutcome::Succeeded);
+    let stand_in = || {
+        let process = Process { end: Some(End::Exit(failed.into())), ..Process::default() };
+        Run { failure: failed.then_some(Failure::Status), processes: vec![process], ..Run::default() }
+    };
     let mut evidence = Evidence {
         run: Some(logs.run.unwrap_or_else(stand_in)),
         output: logs.output,

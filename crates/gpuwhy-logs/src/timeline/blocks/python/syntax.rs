@@ -18,7 +18,8 @@ impl Margin<'_> {
     /// The text within the margin and within the borders of a Rich box or an exception group, and its indentation there.
     pub fn strip(self, text: &str, mut indent: usize) -> (&str, usize) {
         let margin = self.0.trim_end().as_bytes();
-        let is_alike = |(ours, theirs): (&u8, u8)| *ours == theirs || (ours.is_ascii_digit() && theirs.is_ascii_digit());
+        let is_alike =
+            |(ours, theirs): (&u8, u8)| *ours == theirs || (ours.is_ascii_digit() && theirs.is_ascii_digit());
         let mut text = text;
         if !margin.is_empty() && text.len() >= margin.len() && margin.iter().zip(text.bytes()).all(is_alike) {
             text = &text[margin.len()..];
@@ -26,7 +27,9 @@ impl Margin<'_> {
         }
         let text = text.trim_start();
         match text.strip_prefix(['|', '│']) {
-            Some(inner) => (inner.trim_end_matches('│').trim(), (inner.len() - inner.trim_start().len()).saturating_sub(1)),
+            Some(inner) => {
+                (inner.trim_end_matches('│').trim(), (inner.len() - inner.trim_start().len()).saturating_sub(1))
+            }
             None => (text, indent),
         }
     }
@@ -62,7 +65,8 @@ pub fn exception(text: &str, is_expected: bool) -> Option<(&str, &str)> {
     let is_name = name.bytes().all(|byte| byte.is_ascii_alphanumeric() || b"_.<>".contains(&byte));
     let class = name.rsplit('.').next().unwrap_or_default().trim_start_matches('_');
     let is_usual = ENDINGS.iter().any(|ending| class.ends_with(ending)) && name != "Error";
-    let is_class = class.starts_with(|c: char| c.is_ascii_uppercase()) && class.contains(|c: char| c.is_ascii_lowercase());
+    let is_class =
+        class.starts_with(|c: char| c.is_ascii_uppercase()) && class.contains(|c: char| c.is_ascii_lowercase());
     let is_qualified = name.contains('.') && !message.is_empty() && !["py", "sh", "c", "cc", "cpp"].contains(&class);
     (is_name && (is_usual && is_class || is_expected && (is_class || is_qualified))).then_some((name, message))
 }
@@ -80,7 +84,10 @@ pub fn link(text: &str) -> Option<Link> {
     let is_member = text.starts_with('+') && text.contains("---- ");
     if LATER.iter().any(|link| text.starts_with(link)) {
         Some(Link::Later)
-    } else if is_member || text.starts_with("Original Traceback") || text.ends_with("terminated with the following error:") {
+    } else if is_member
+        || text.starts_with("Original Traceback")
+        || text.ends_with("terminated with the following error:")
+    {
         Some(Link::Within)
     } else {
         None

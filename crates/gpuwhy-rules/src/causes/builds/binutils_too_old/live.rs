@@ -1,10 +1,10 @@
 //! The assembler or linker that ran, and a newer one.
 
-use crate::engine::prelude::*;
+use gpuwhy_model::Change;
 use gpuwhy_model::facts::{BuildTool, ToolFamily};
-use gpuwhy_model::{Change};
 
 use crate::causes::builds::tools::{confirmed_in, driver_of, everywhere, failed, in_use, put_first};
+use crate::engine::prelude::*;
 
 /// How instructions start, and the minor version of the binutils 2 that brought them.
 /// Source: the assembler's `NEWS` and change logs. Checked 2026-12-29.
@@ -57,7 +57,6 @@ pub fn look<'a>(case: &Case<'a>, mut found: Match<'a>) -> Option<(Hypothesis<'a>
     Some((confirmed_in(case, found, used), Tools { who, used, better }))
 }
 
-
 fn brought(instruction: &str, complaint: &str) -> Option<u32> {
     // AVX-VNNI reuses the names of AVX-512's. An assembler that has only those calls the new form unsupported.
     let is_vex = complaint.contains("{vex}") || complaint.contains("unsupported instruction");
@@ -68,22 +67,32 @@ fn brought(instruction: &str, complaint: &str) -> Option<u32> {
     row.map(|(_, minor)| *minor)
 }
 
-pub fn switch_to(case: &Case, who: Who, description: Description, used: &BuildTool, better: &BuildTool, is_linker: bool) -> Description {
+pub fn switch_to(
+    case: &Case,
+    who: Who,
+    description: Description,
+    used: &BuildTool,
+    better: &BuildTool,
+    is_linker: bool,
+) -> Description {
     let title = format!("make the build run {}", better.path);
     let name = if is_linker { "ld" } else { "as" };
     let link = [(name, &better.path)];
     match used.via.first().map(String::as_str) {
         Some("PATH") => description.remedy(case.remedy_by(who, title, put_first(case, who, "PATH", &link))),
         // Nothing comes before -B, but gcc takes a `real-ld` in any of its directories over an `ld`.
-        Some(option) if option.starts_with("-B") && is_linker => {
-            description.remedy(case.remedy_by(who, title, put_first(case, who, "COMPILER_PATH", &[("real-ld", &better.path)])))
-        }
+        Some(option) if option.starts_with("-B") && is_linker => description.remedy(case.remedy_by(
+            who,
+            title,
+            put_first(case, who, "COMPILER_PATH", &[("real-ld", &better.path)]),
+        )),
         Some(option) if option.starts_with("-B") => {
             let supplies = |name: &&str| {
                 case.variable(who, name).is_some_and(|flags| flags.lossy().split(' ').any(|word| word == option))
             };
             let variables = ["CPPFLAGS", "CFLAGS", "CXXFLAGS", "LDFLAGS"].into_iter().filter(supplies);
-            description.remedy(case.remedy_by(who, title, variables.map(|name| Change::remove(name, &Text::new(option)))))
+            description
+                .remedy(case.remedy_by(who, title, variables.map(|name| Change::remove(name, &Text::new(option)))))
                 .remedy(Remedy::new(format!("take {option} out of the build's options")))
         }
         _ => description.remedy(case.remedy_by(who, title, put_first(case, who, "COMPILER_PATH", &link))),

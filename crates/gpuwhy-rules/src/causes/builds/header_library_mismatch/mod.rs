@@ -1,12 +1,11 @@
-use gpuwhy_knowledge::Release;
-use gpuwhy_knowledge::{field, kind, release_of};
+use gpuwhy_knowledge::{Release, field, kind, release_of};
 use gpuwhy_model::facts::{Contender, Contest, HeaderSearch, LinkSearch, Origin};
 use gpuwhy_model::{Process, Tool};
 
-use crate::support::picks;
 use super::reorder::{prefer_library, take_out};
 use crate::engine::prelude::*;
 use crate::support::headers::failed_tools;
+use crate::support::picks;
 use crate::support::search_path::{owned, owner};
 
 pub const CAUSE: Cause = Cause::new(CauseId::HeaderLibraryMismatch, rule).checked_by(check);
@@ -15,7 +14,13 @@ const MOST_SYMBOLS: usize = 12;
 
 enum Mismatch<'a> {
     /// A library that is from another installation than its header, with the copy that would fit.
-    Copies { who: Who, header: Option<&'a Contender>, libraries: &'a [Contender], better: Option<&'a Contender>, evidence: Vec<Statement> },
+    Copies {
+        who: Who,
+        header: Option<&'a Contender>,
+        libraries: &'a [Contender],
+        better: Option<&'a Contender>,
+        evidence: Vec<Statement>,
+    },
     /// The library checked at run time, and found the headers that the program was built with to be others.
     AtRunTime,
     /// The linker lacks a symbol that came with this release.
@@ -29,14 +34,14 @@ fn rule<'a>(case: &Case<'a>, hypotheses: &mut Hypotheses<'_, 'a>) {
         from_link(case, &references, hypotheses);
     }
     if let Some(found) = case.best_match(&[(kind::HEADER_LIBRARY_VERSIONS, NearlyAlways)]) {
-    // A prebuilt framework has more often met a stray library.
-    let found = if found.symptom.field(field::PREBUILT).is_some() { found.with(Usual) } else { found };
-    return hypotheses.propose(found, &Mismatch::AtRunTime);
-}
-let known = references.iter().find_map(|symptom| Some((*symptom, release_of(symptom.field(field::SYMBOL)?)?)));
-if let Some((symptom, release)) = known.filter(|_| !case.is_live()) {
-    hypotheses.propose(Match::new(symptom, Usual), &Mismatch::OlderThan(release));
-}
+        // A prebuilt framework has more often met a stray library.
+        let found = if found.symptom.field(field::PREBUILT).is_some() { found.with(Usual) } else { found };
+        return hypotheses.propose(found, &Mismatch::AtRunTime);
+    }
+    let known = references.iter().find_map(|symptom| Some((*symptom, release_of(symptom.field(field::SYMBOL)?)?)));
+    if let Some((symptom, release)) = known.filter(|_| !case.is_live()) {
+        hypotheses.propose(Match::new(symptom, Usual), &Mismatch::OlderThan(release));
+    }
 }
 
 /// Two prefixes are no hazard by themselves: they may hold the same release.
@@ -56,11 +61,18 @@ fn check<'a>(case: &Case<'a>, hypotheses: &mut Hypotheses<'_, 'a>) {
         let is_hiding = found.headers[1..].iter().any(|other| picks::is_behind(header, other).is_some());
         let Some((better, why)) = by_version.or(by_name).filter(|_| !is_hiding) else { continue };
         let evidence = vec![
-    Statement::new(format!("the compiler would take that header, through {}", header.directory.origin), "include search order"),
-    Statement::new(format!("the linker would take that library, through {}; {why}", used.directory.origin), "link search order"),
-];
-let fault = Mismatch::Copies { who: Who::Shell, header: Some(header), libraries: &found.libraries, better, evidence };
-hypotheses.warn(Answer::Observed, &fault);
+            Statement::new(
+                format!("the compiler would take that header, through {}", header.directory.origin),
+                "include search order",
+            ),
+            Statement::new(
+                format!("the linker would take that library, through {}; {why}", used.directory.origin),
+                "link search order",
+            ),
+        ];
+        let fault =
+            Mismatch::Copies { who: Who::Shell, header: Some(header), libraries: &found.libraries, better, evidence };
+        hypotheses.warn(Answer::Observed, &fault);
     }
 }
 
@@ -104,9 +116,10 @@ fn from_link<'a>(case: &Case<'a>, references: &[&'a Symptom], hypotheses: &mut H
         let (used, header) = (library.copies.first()?, header.and_then(|header| header.copies.first()));
         if better.is_some() || header.is_some_and(|header| prefix(&header.path) != prefix(&used.path)) {
             let (who, evidence) = (links.driver, of_the_link(case, links.driver, symbol, header, library, better));
-let answer = if header.is_some() && better.is_some() { Answer::Observed } else { Answer::Confirms };
-let hypothesis = Hypothesis::from(Match::new(symptom, NearlyAlways)).answer(answer);
-hypotheses.propose(hypothesis, &Mismatch::Copies { who, header, libraries: &library.copies, better, evidence });
+            let answer = if header.is_some() && better.is_some() { Answer::Observed } else { Answer::Confirms };
+            let hypothesis = Hypothesis::from(Match::new(symptom, NearlyAlways)).answer(answer);
+            hypotheses
+                .propose(hypothesis, &Mismatch::Copies { who, header, libraries: &library.copies, better, evidence });
             return Some(());
         }
     }
@@ -117,7 +130,14 @@ hypotheses.propose(hypothesis, &Mismatch::Copies { who, header, libraries: &libr
     Some(())
 }
 
-fn of_the_link(case: &Case, who: Who, symbol: &str, header: Option<&Contender>, library: &Contest, better: Option<&Contender>) -> Vec<Statement> {
+fn of_the_link(
+    case: &Case,
+    who: Who,
+    symbol: &str,
+    header: Option<&Contender>,
+    library: &Contest,
+    better: Option<&Contender>,
+) -> Vec<Statement> {
     let (option, used) = (&library.name, &library.copies[0]);
     let mut evidence = Vec::new();
     if let Some(header) = header {
@@ -125,10 +145,17 @@ fn of_the_link(case: &Case, who: Who, symbol: &str, header: Option<&Contender>, 
         evidence.push(Statement::new(says, "include search order"));
     }
     let (path, origin) = (owned(case, who, &used.path), &used.directory.origin);
-    evidence.push(Statement::new(format!("for {option} the linker takes {path}, through {origin}; it lacks {symbol}"), "link search order"));
+    evidence.push(Statement::new(
+        format!("for {option} the linker takes {path}, through {origin}; it lacks {symbol}"),
+        "link search order",
+    ));
     if let Some(better) = better {
-        let place = if better.directory.origin == Origin::NotSearched { "is not on the link path" } else { "comes later" };
-        evidence.push(Statement::new(format!("{} defines it, but {place}", owned(case, who, &better.path)), better.path.to_string()));
+        let place =
+            if better.directory.origin == Origin::NotSearched { "is not on the link path" } else { "comes later" };
+        evidence.push(Statement::new(
+            format!("{} defines it, but {place}", owned(case, who, &better.path)),
+            better.path.to_string(),
+        ));
     }
     evidence
 }
@@ -139,16 +166,25 @@ impl Fault for Mismatch<'_> {
             Mismatch::AtRunTime => return at_run_time(case),
             Mismatch::OlderThan(Release { project, version, .. }) => {
                 Description::new(project, format!("the {project} library that is linked seems older than its header"))
-                    .remedy(Remedy::new(format!("take the header and the library of {project} from one prefix, of release {version} or later")))
+                    .remedy(Remedy::new(format!(
+                        "take the header and the library of {project} from one prefix, of release {version} or later"
+                    )))
             }
             Mismatch::Copies { who, header, libraries, better, ref evidence } => {
                 let used = &libraries[0].path;
-                let from = header.map_or_else(|| "the header that the code was compiled with".to_owned(), |header| header.path.to_string());
-                let mut description = Description::new(used, format!("{used} is from another installation than {from}")).stating(evidence.clone());
+                let from = header.map_or_else(
+                    || "the header that the code was compiled with".to_owned(),
+                    |header| header.path.to_string(),
+                );
+                let mut description =
+                    Description::new(used, format!("{used} is from another installation than {from}"))
+                        .stating(evidence.clone());
                 if let Some(better) = better {
                     description = prefer_library(case, who, description, libraries, better);
                 }
-                if let Some(header) = header.filter(|_| better.is_none_or(|better| better.directory.origin == Origin::NotSearched)) {
+                if let Some(header) =
+                    header.filter(|_| better.is_none_or(|better| better.directory.origin == Origin::NotSearched))
+                {
                     description = take_out(case, who, description, &[header]);
                 }
                 description.remedy(Remedy::new("take the header and the library from one prefix"))
@@ -159,20 +195,20 @@ impl Fault for Mismatch<'_> {
 }
 
 fn at_run_time(case: &Case) -> Description {
-        let field = |name| case.symptoms(kind::HEADER_LIBRARY_VERSIONS).find_map(|symptom| symptom.field(name));
-        let project = field(field::PROJECT).unwrap_or("the library");
-        let headline = match (field(field::HEADER), field(field::LIBRARY)) {
-            (Some(header), Some(library)) => {
-                format!("the program was compiled with the headers of {project} {header}, and runs with {library}")
-            }
-            _ => format!("the headers of {project} and its library come from different installations"),
-        };
-        let is_it = |file: &&Text| field(field::FILE).is_some_and(|stem| file.name().starts_with(stem));
-        let loaded = case.processes().iter().find_map(|process| Some((process.who(), process.code().find(is_it)?)));
-        Description::new(loaded.map_or_else(|| project.to_owned(), |(_, file)| file.to_string()), headline)
-                .stating(
-                    loaded.map(|(who, file)| Statement::new(format!("it loaded {}", owned(case, who, file)), "trace")),
-                )
-                .remedy(Remedy::new("rebuild it with the headers of the library that it runs with, or put its own library first"))
-                .avoid("switching the version check off lets the mismatch corrupt data")
+    let field = |name| case.symptoms(kind::HEADER_LIBRARY_VERSIONS).find_map(|symptom| symptom.field(name));
+    let project = field(field::PROJECT).unwrap_or("the library");
+    let headline = match (field(field::HEADER), field(field::LIBRARY)) {
+        (Some(header), Some(library)) => {
+            format!("the program was compiled with the headers of {project} {header}, and runs with {library}")
+        }
+        _ => format!("the headers of {project} and its library come from different installations"),
+    };
+    let is_it = |file: &&Text| field(field::FILE).is_some_and(|stem| file.name().starts_with(stem));
+    let loaded = case.processes().iter().find_map(|process| Some((process.who(), process.code().find(is_it)?)));
+    Description::new(loaded.map_or_else(|| project.to_owned(), |(_, file)| file.to_string()), headline)
+        .stating(loaded.map(|(who, file)| Statement::new(format!("it loaded {}", owned(case, who, file)), "trace")))
+        .remedy(Remedy::new(
+            "rebuild it with the headers of the library that it runs with, or put its own library first",
+        ))
+        .avoid("switching the version check off lets the mismatch corrupt data")
 }

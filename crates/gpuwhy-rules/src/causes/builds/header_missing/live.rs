@@ -1,18 +1,23 @@
 //! Where the header lies tells whose it is.
 
-use crate::engine::prelude::*;
 use gpuwhy_model::facts::{Contender, Origin, Whereabouts};
-use gpuwhy_model::{Change, Process, Tool};
+use gpuwhy_model::{Process, Tool};
 
-use crate::causes::builds::packages::{Package, install};
+use crate::causes::builds::packages::Package;
 use crate::causes::builds::tools::{confirmed, driver_of};
+use crate::engine::prelude::*;
 use crate::support::headers::failed_tools;
 
 /// Any project may have one of these, so another's copy is no sign.
 const COMMON: [&str; 10] = ["config", "version", "common", "util", "utils", "types", "defs", "debug", "log", "test"];
 
 /// `None` if the machine cannot tell.
-pub fn look<'a>(case: &Case<'a>, message: Match<'a>, header: &'a str, hypotheses: &mut Hypotheses<'_, 'a>) -> Option<()> {
+pub fn look<'a>(
+    case: &Case<'a>,
+    message: Match<'a>,
+    header: &'a str,
+    hypotheses: &mut Hypotheses<'_, 'a>,
+) -> Option<()> {
     let tried = |process: &&Process| process.headers.iter().any(|path| path.path().ends_with(header));
     let compilers = || failed_tools(case, Tool::reads_headers);
     let compiler = compilers().find(tried).or(compilers().next());
@@ -43,14 +48,14 @@ pub fn look<'a>(case: &Case<'a>, message: Match<'a>, header: &'a str, hypotheses
         _ => None,
     };
     if let Some(says) = acquittal {
-    hypotheses.blame_program(confirmed(case, message.with(Rare)), Statement::new(says, "include search order"));
-    return Some(());
-}
-if copies.is_empty() && package.is_none() {
-    return None;
-}
-let is_sure = is_sure && slip.is_none() && !super::is_compiled_at_run_time(message.symptom);
-let hypothesis = confirmed(case, if is_sure { message } else { message.at_most(Usual) });
-hypotheses.propose(hypothesis, &super::Missing::Header(header, Some((who, copies))));
-Some(())
+        hypotheses.blame_program(confirmed(case, message.with(Rare)), Statement::new(says, "include search order"));
+        return Some(());
+    }
+    if copies.is_empty() && package.is_none() {
+        return None;
+    }
+    let is_sure = is_sure && slip.is_none() && !super::is_compiled_at_run_time(message.symptom);
+    let hypothesis = confirmed(case, if is_sure { message } else { message.at_most(Usual) });
+    hypotheses.propose(hypothesis, &super::Missing::Header(header, Some((who, copies))));
+    Some(())
 }

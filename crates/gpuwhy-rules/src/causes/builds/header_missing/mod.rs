@@ -2,9 +2,9 @@ mod live;
 
 use gpuwhy_model::Change;
 use gpuwhy_model::facts::Contender;
-use crate::engine::prelude::*;
 
 use super::packages::{Package, add_to, install};
+use crate::engine::prelude::*;
 
 pub const CAUSE: Cause = Cause::new(CauseId::HeaderMissing, rule);
 
@@ -41,7 +41,8 @@ fn from_message<'a>(case: &Case<'a>, hypotheses: &mut Hypotheses<'_, 'a>) {
     let found = case.best_graded(kind::HEADER_NOT_FOUND, likelihood);
     let Some(found) = found.or_else(|| case.best_graded(kind::DEPENDENCY_NOT_FOUND, wants_headers)) else { return };
     let package = Missing::Package(found.symptom.field(field::PACKAGE).unwrap_or_default());
-hypotheses.propose(found, &found.symptom.field(field::HEADER).map_or(package, |header| Missing::Header(header, None)));
+    hypotheses
+        .propose(found, &found.symptom.field(field::HEADER).map_or(package, |header| Missing::Header(header, None)));
 }
 
 impl Fault for Missing<'_> {
@@ -51,7 +52,9 @@ impl Fault for Missing<'_> {
             Missing::Package(name) => {
                 let pattern = Text::new(format!("*/include/*{name}*")).quoted();
                 return Description::new(name, format!("the headers of {name} may not be where the build looks"))
-                    .remedy(Remedy::new(format!("install the development files of {name}, or name their prefix to the build")))
+                    .remedy(Remedy::new(format!(
+                        "install the development files of {name}, or name their prefix to the build"
+                    )))
                     .verify_command(format!("find /usr /opt -ipath {pattern} 2>/dev/null | head"));
             }
         };
@@ -72,15 +75,25 @@ impl Fault for Missing<'_> {
                     .remedy(case.remedy_by(*who, format!("search {directory}"), [Change::append("CPATH", directory)]));
             }
             if copies.is_empty() {
-                description = description.because("it is in no prefix that a variable names, nor in the usual ones", "include search order");
+                description = description
+                    .because("it is in no prefix that a variable names, nor in the usual ones", "include search order");
             }
         }
         description = description.remedy(match package.map(|package| package.project) {
-            Some("MPI") => Some(Remedy::new("compile with MPI's wrappers").command("export CC=mpicc CXX=mpicxx FC=mpifort")),
+            Some("MPI") => {
+                Some(Remedy::new("compile with MPI's wrappers").command("export CC=mpicc CXX=mpicxx FC=mpifort"))
+            }
             _ if searched.is_some() => None,
-            Some("the CUDA toolkit") => Some(Remedy::new("search the toolkit's headers").command(add_to("CPATH", "${CUDA_HOME:-/usr/local/cuda}/include"))),
-            Some("ROCm") => Some(Remedy::new("search ROCm's headers").command(add_to("CPATH", "${ROCM_PATH:-/opt/rocm}/include"))),
-            Some("the C++ standard library") => Some(Remedy::new("install g++ of the newest GCC here: clang takes its headers")),
+            Some("the CUDA toolkit") => Some(
+                Remedy::new("search the toolkit's headers")
+                    .command(add_to("CPATH", "${CUDA_HOME:-/usr/local/cuda}/include")),
+            ),
+            Some("ROCm") => {
+                Some(Remedy::new("search ROCm's headers").command(add_to("CPATH", "${ROCM_PATH:-/opt/rocm}/include")))
+            }
+            Some("the C++ standard library") => {
+                Some(Remedy::new("install g++ of the newest GCC here: clang takes its headers"))
+            }
             _ => Some(Remedy::new("if it is installed, add its include directory to CPATH or the -I options")),
         });
         if copies.is_none_or(<[_]>::is_empty) {

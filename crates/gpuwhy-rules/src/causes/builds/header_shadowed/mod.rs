@@ -1,12 +1,11 @@
-use gpuwhy_model::facts::Contender;
 use gpuwhy_knowledge::{field, kind, release_of};
-use gpuwhy_model::facts::{Contest, Origin};
+use gpuwhy_model::facts::{Contender, Contest, Origin};
 
-use crate::support::picks;
 use super::reorder::prefer_header;
 use super::vendor_names::other_release;
 use crate::engine::prelude::*;
 use crate::support::headers::{Unknown, against_suggestion, search, spoken, unknown_names};
+use crate::support::picks;
 use crate::support::search_path::owned;
 
 pub const CAUSE: Cause = Cause::new(CauseId::HeaderShadowed, rule)
@@ -15,9 +14,19 @@ pub const CAUSE: Cause = Cause::new(CauseId::HeaderShadowed, rule)
 
 enum Shadowed<'f, 'a> {
     /// The first of `copies` hides `better`. `why` says what it lacks.
-    Copies { who: Who, name: &'a str, copies: &'a [Contender], better: &'a Contender, why: String, unknown: Option<&'f Unknown<'a>> },
+    Copies {
+        who: Who,
+        name: &'a str,
+        copies: &'a [Contender],
+        better: &'a Contender,
+        why: String,
+        unknown: Option<&'f Unknown<'a>>,
+    },
     /// With the line that shows a header of another installation including the one that failed.
-    Suspected { unknown: &'f Unknown<'a>, includer: Option<&'a Symptom> },
+    Suspected {
+        unknown: &'f Unknown<'a>,
+        includer: Option<&'a Symptom>,
+    },
     Mixed,
 }
 
@@ -34,8 +43,8 @@ fn rule<'a>(case: &Case<'a>, hypotheses: &mut Hypotheses<'_, 'a>) {
             (release_of(&unknown.name).is_none_or(|known| known.header != contest.name), contest.name.len())
         });
         if let Some(fault) = contests.into_iter().find_map(|contest| from_contest(who, unknown, contest)) {
-    return hypotheses.propose(unknown.hypothesis(headers.traced), &fault);
-}
+            return hypotheses.propose(unknown.hypothesis(headers.traced), &fault);
+        }
     }
     if !case.is_live() {
         from_message(case, &unknowns, hypotheses);
@@ -50,13 +59,21 @@ fn check<'a>(case: &Case<'a>, hypotheses: &mut Hypotheses<'_, 'a>) {
             && found.libraries.first().is_some_and(|library| library.directory.origin != Origin::NotSearched);
         let newer = found.headers[1..].iter().find_map(|other| Some((other, picks::is_behind(winner, other)?)));
         let Some((better, why)) = newer.filter(|_| !is_whole || picks::is_legacy(winner)) else { continue };
-        hypotheses.survey(Some(Shadowed::Copies { who: Who::Shell, name, copies: &found.headers, better, why, unknown: None }));
+        hypotheses.survey(Some(Shadowed::Copies {
+            who: Who::Shell,
+            name,
+            copies: &found.headers,
+            better,
+            why,
+            unknown: None,
+        }));
     }
 }
 
 fn from_contest<'f, 'a>(who: Who, unknown: &'f Unknown<'a>, contest: &'a Contest) -> Option<Shadowed<'f, 'a>> {
     let (winner, losers) = contest.copies.split_first()?;
-    let better = losers.iter().find(|copy| copy.has.contains(&unknown.name)).filter(|_| !winner.has.contains(&unknown.name))?;
+    let better =
+        losers.iter().find(|copy| copy.has.contains(&unknown.name)).filter(|_| !winner.has.contains(&unknown.name))?;
     let why = format!("lacks {}", spoken(&unknown.name));
     Some(Shadowed::Copies { who, name: &contest.name, copies: &contest.copies, better, why, unknown: Some(unknown) })
 }
@@ -71,8 +88,7 @@ fn from_message<'a>(case: &Case<'a>, unknowns: &[Unknown<'a>], hypotheses: &mut 
         case.symptoms(kind::INCLUDED_FROM).find(|line| line.field(field::FILE).is_some_and(other))
     };
     let best = unknowns.iter().find_map(|unknown| Some((unknown, Some(mixed(unknown)?), NearlyAlways)));
-    let known =
-        || unknowns.iter().find(|unknown| release_of(&unknown.name).is_some()).map(|u| (u, None, Sometimes));
+    let known = || unknowns.iter().find(|unknown| release_of(&unknown.name).is_some()).map(|u| (u, None, Sometimes));
     let Some((unknown, includer, likelihood)) = best.or_else(known) else {
         let said = case.best_match(&[(kind::HEADERS_DISAGREE, Usual), (kind::DECLARED_TWICE, Sometimes)]);
         if let Some(found) = said.or(other_release(case, unknowns).map(|found| found.with(Rare))) {
@@ -85,11 +101,14 @@ fn from_message<'a>(case: &Case<'a>, unknowns: &[Unknown<'a>], hypotheses: &mut 
 
 impl Fault for Shadowed<'_, '_> {
     fn describe(&self, case: &Case, _: Certainty) -> Description {
-        let by_hand = Remedy::new("take the stray copy's directory out of CPATH and the -I options, or put the right one first");
+        let by_hand =
+            Remedy::new("take the stray copy's directory out of CPATH and the -I options, or put the right one first");
         let (description, unknown) = match *self {
-            Shadowed::Mixed => {
-                (Description::new("include path", "headers of two installations seem to be mixed on the include path").remedy(by_hand), None)
-            }
+            Shadowed::Mixed => (
+                Description::new("include path", "headers of two installations seem to be mixed on the include path")
+                    .remedy(by_hand),
+                None,
+            ),
             Shadowed::Suspected { unknown, includer } => {
                 let known_header = release_of(&unknown.name).map(|release| release.header);
                 let header = includer.and(unknown.symptom.field(field::FILE)).or(known_header).unwrap_or_default();
@@ -98,7 +117,10 @@ impl Fault for Shadowed<'_, '_> {
                     None => format!("an old <{header}> may hide one that declares {}", spoken(&unknown.name)),
                 };
                 let list = format!("echo | cc -M -include {} -x c -", Text::from(header).quoted());
-                (Description::new(header, headline).citing(includer).remedy(by_hand).verify_command(list), Some(unknown))
+                (
+                    Description::new(header, headline).citing(includer).remedy(by_hand).verify_command(list),
+                    Some(unknown),
+                )
             }
             Shadowed::Copies { who, name, copies, better, ref why, unknown } => {
                 let (winner, path) = (&copies[0], &copies[0].path);
@@ -106,13 +128,22 @@ impl Fault for Shadowed<'_, '_> {
                     Some(unknown) => format!("{path} hides the <{name}> that declares {}", spoken(&unknown.name)),
                     None => format!("{path} hides a newer <{name}>"),
                 };
-                let takes = format!("the compiler takes {}, through {}; it {why}", owned(case, who, path), winner.directory.origin);
-                let later = format!("{} would do, but comes later ({})", owned(case, who, &better.path), better.directory.origin);
-                let description = Description::new(path, headline).because(takes, "include search order").because(later, &better.path);
+                let takes = format!(
+                    "the compiler takes {}, through {}; it {why}",
+                    owned(case, who, path),
+                    winner.directory.origin
+                );
+                let later = format!(
+                    "{} would do, but comes later ({})",
+                    owned(case, who, &better.path),
+                    better.directory.origin
+                );
+                let description = Description::new(path, headline)
+                    .because(takes, "include search order")
+                    .because(later, &better.path);
                 (prefer_header(case, who, description, name, copies, better), unknown)
             }
         };
         unknown.into_iter().fold(description, |description, unknown| against_suggestion(description, unknown.symptom))
     }
 }
-

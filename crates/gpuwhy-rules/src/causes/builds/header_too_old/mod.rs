@@ -1,11 +1,10 @@
-use gpuwhy_model::facts::{Contender, Contest};
 use gpuwhy_knowledge::{Release, release_of};
-use gpuwhy_model::facts::{Headers, Manager, Owner};
+use gpuwhy_model::facts::{Contender, Contest, Manager, Owner};
 
-use crate::support::picks;
 use super::vendor_names::other_release;
 use crate::engine::prelude::*;
 use crate::support::headers::{Unknown, against_suggestion, search, spoken, unknown_names};
+use crate::support::picks;
 use crate::support::search_path::{owned, owner};
 
 pub const CAUSE: Cause =
@@ -29,10 +28,13 @@ fn rule<'a>(case: &Case<'a>, hypotheses: &mut Hypotheses<'_, 'a>) {
             let found = Match::new(unknown.symptom, Usual.raised_if(was_included && !case.is_live()));
             return hypotheses.propose(found, &TooOld::Lacks(unknown, release, None));
         };
-        let lacks = |contest: &&Contest| !contest.copies.is_empty() && contest.copies.iter().all(|copy| !copy.has.contains(&unknown.name));
+        let lacks = |contest: &&Contest| {
+            !contest.copies.is_empty() && contest.copies.iter().all(|copy| !copy.has.contains(&unknown.name))
+        };
         let contest = headers.headers.iter().find(|contest| contest.name == release.header);
         if let Some(contest) = contest.filter(lacks).filter(|_| !headers.declared.contains(&unknown.name)) {
-            return hypotheses.propose(unknown.hypothesis(headers.traced), &TooOld::Lacks(unknown, release, Some((who, contest))));
+            return hypotheses
+                .propose(unknown.hypothesis(headers.traced), &TooOld::Lacks(unknown, release, Some((who, contest))));
         }
     }
     if let Some(found) = other_release(case, &unknowns) {
@@ -56,16 +58,30 @@ fn since(release: &Release) -> String {
 impl Fault for TooOld<'_, '_> {
     fn describe(&self, case: &Case, _: Certainty) -> Description {
         match *self {
-            TooOld::Lacks(unknown, release, copies) => against_suggestion(lacking(case, unknown, release, copies), unknown.symptom),
+            TooOld::Lacks(unknown, release, copies) => {
+                against_suggestion(lacking(case, unknown, release, copies), unknown.symptom)
+            }
             TooOld::Suspected(symptom) => {
-                let description = Description::new("headers", "a library's header may be older than the source expects")
-                    .remedy(Remedy::new("build against a later release of that library, or build an earlier version of the program"));
+                let description =
+                    Description::new("headers", "a library's header may be older than the source expects").remedy(
+                        Remedy::new(
+                            "build against a later release of that library, or build an earlier version of the program",
+                        ),
+                    );
                 against_suggestion(description, symptom)
             }
             TooOld::LegacyVerbs(name, Contender { path, directory, .. }) => {
                 Description::new(path, format!("{path} is a legacy Mellanox OFED's, and there is no newer <{name}>"))
-                    .because(format!("the compiler would take it, through {}; it has the experimental verbs", directory.origin), "include search order")
-                    .remedy(Remedy::new("build UCX 1.12 and later against rdma-core 28 or later, from a module or a prefix of your own"))
+                    .because(
+                        format!(
+                            "the compiler would take it, through {}; it has the experimental verbs",
+                            directory.origin
+                        ),
+                        "include search order",
+                    )
+                    .remedy(Remedy::new(
+                        "build UCX 1.12 and later against rdma-core 28 or later, from a module or a prefix of your own",
+                    ))
                     .remedy(Remedy::new("install rdma-core, or Mellanox OFED 5.0 or later").needs_root())
                     .avoid("an IBV_EXP_ name is not its namesake without EXP: it can compile and do something else")
             }
@@ -77,27 +93,29 @@ fn lacking(case: &Case, unknown: &Unknown, release: &Release, copies: Option<(Wh
     let (Release { project, version, header, .. }, name) = (release, spoken(&unknown.name));
     let path = copies.map(|(_, contest)| &contest.copies[0].path);
     let which = path.map_or_else(|| format!("the <{header}> that the compiler read"), Text::to_string);
-    let description = Description::new(path.cloned().unwrap_or((*header).into()), format!("{which} is too old: {name} {}", since(release)))
-        .remedy(Remedy::new(format!("build against {project} {version} or later, from a module or a prefix of your own")))
-        .remedy(Remedy::new("or build a version of the program that supports this older header"))
-        .verify_command(format!("echo | cc -M -include {header} -x c -"));
+    let description = Description::new(
+        path.cloned().unwrap_or((*header).into()),
+        format!("{which} is too old: {name} {}", since(release)),
+    )
+    .remedy(Remedy::new(format!("build against {project} {version} or later, from a module or a prefix of your own")))
+    .remedy(Remedy::new("or build a version of the program that supports this older header"))
+    .verify_command(format!("echo | cc -M -include {header} -x c -"));
     let (Some((who, contest)), Some(path)) = (copies, path) else { return description };
     let others = match contest.copies.len() {
         1 => "it is the only copy on the search path".to_owned(),
         copies => format!("so do the other {} on the search path", copies - 1),
     };
-    let mut description = description
-        .because(
-            format!("the compiler takes {}, which lacks {name}; {others}", owned(case, who, path)),
-            "include search order",
-        );
+    let mut description = description.because(
+        format!("the compiler takes {}, which lacks {name}; {others}", owned(case, who, path)),
+        "include search order",
+    );
     if let Some(sibling) =
         release.header.strip_suffix("verbs.h").filter(|_| unknown.symptom.line.text.contains("_EXP_"))
     {
-        description =
-            description.because(format!("its IBV_EXP_ names mark <{sibling}verbs.h> as that of a legacy Mellanox OFED"), path);
+        description = description
+            .because(format!("its IBV_EXP_ names mark <{sibling}verbs.h> as that of a legacy Mellanox OFED"), path);
     }
-    
+
     if let Some(Owner { manager: manager @ (Manager::Dpkg | Manager::Rpm), name: Some(package), altered, .. }) =
         owner(case, who, path)
     {
@@ -109,21 +127,20 @@ fn lacking(case: &Case, unknown: &Unknown, release: &Release, copies: Option<(Wh
         };
         let title =
             if *altered { "restore the package's own header" } else { "upgrade its package, if a newer one exists" };
-        description = description.remedy(Remedy::new(title).command(format!("{command} {}", Text::new(package).quoted())).needs_root());
+        description = description
+            .remedy(Remedy::new(title).command(format!("{command} {}", Text::new(package).quoted())).needs_root());
     }
     description
 }
 
-
-
-
 /// No copy and no known release has the name, or a header does have it: the source is at fault.
 fn acquit<'a>(case: &Case<'a>, unknown: &Unknown<'a>, hypotheses: &mut Hypotheses<'_, 'a>) {
     let Some((_, headers)) = search(case, unknown).filter(|(_, headers)| headers.traced) else { return };
-if headers.declared.contains(&unknown.name) { return; }
-let name = spoken(&unknown.name);
+    if headers.declared.contains(&unknown.name) {
+        return;
+    }
+    let name = spoken(&unknown.name);
     let says = match release_of(&unknown.name) {
-        
         Some(release) => format!("{name} is declared in <{}>, which this file does not include", release.header),
         None => format!(
             "no copy of any header that the compiler read declares {name}, and it is not a known later addition"

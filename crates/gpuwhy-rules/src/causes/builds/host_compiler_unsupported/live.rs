@@ -1,12 +1,14 @@
 //! The toolkit's own limit, the compiler that it met, and one that would do.
 
-use super::Unsupported;
-use crate::engine::prelude::*;
+use gpuwhy_model::Change;
 use gpuwhy_model::facts::{BuildTool, ToolFamily};
-use gpuwhy_model::{Change};
 
+use super::Unsupported;
 use crate::causes::builds::cuda::newest_gcc;
-use crate::causes::builds::tools::{at_hand, confirmed_in, driver_of, everywhere, failed, in_use, put_first, switch_toolkit};
+use crate::causes::builds::tools::{
+    at_hand, confirmed_in, driver_of, everywhere, failed, in_use, put_first, switch_toolkit,
+};
+use crate::engine::prelude::*;
 
 pub struct Pair<'a> {
     who: Who,
@@ -51,8 +53,13 @@ pub fn check<'a>(case: &Case<'a>, hypotheses: &mut Hypotheses<'_, 'a>) {
         let has_own = || nvcc.prefix == "/usr" || (compiler.path != beside && case.file(Who::Shell, &beside).is_some());
         let is_clang = in_use(at_hand(case, Who::Shell, ToolFamily::Clang))
             .is_some_and(|clang| clang.via.iter().any(|via| via != "PATH"));
-        (compiler.version?.0 > newest && !is_clang && !has_own())
-            .then(|| Unsupported::Installed(Pair { who: Who::Shell, family: ToolFamily::Gcc, nvcc, compiler, newest }))
+        (compiler.version?.0 > newest && !is_clang && !has_own()).then_some(Unsupported::Installed(Pair {
+            who: Who::Shell,
+            family: ToolFamily::Gcc,
+            nvcc,
+            compiler,
+            newest,
+        }))
     };
     hypotheses.survey(hazard());
 }
@@ -70,9 +77,9 @@ pub fn describe(case: &Case, &Pair { who, family, nvcc, compiler, newest }: &Pai
     let toolkit = nvcc.version.map_or("this nvcc".into(), |(major, minor)| format!("CUDA {major}.{minor}"));
     let met = major.map_or("newer".into(), |major| format!("{name} {major}"));
     let headline = format!("{toolkit} supports {name} up to {newest}, and {} is {met}", compiler.path);
-    
+
     let source = nvcc.hosts.as_ref().map_or(&nvcc.path, |hosts| &hosts.file);
-    let mut description = Description::new( &compiler.path, headline)
+    let mut description = Description::new(&compiler.path, headline)
         .because(format!("{nvcc} accepts no {name} later than {newest}"), source)
         .because(format!("its host compiler is {compiler}"), &compiler.path);
 
@@ -82,16 +89,20 @@ pub fn describe(case: &Case, &Pair { who, family, nvcc, compiler, newest }: &Pai
         let fit = all.filter(|other| other.version.is_some_and(|(major, _)| major <= newest));
         fit.max_by_key(|other| (is_for_cpp(other), other.version))
     };
-    description = match fitting(family).or_else(|| fitting(ToolFamily::Gcc).filter(|_| limit(nvcc, ToolFamily::Gcc).is_some()))
+    description = match fitting(family)
+        .or_else(|| fitting(ToolFamily::Gcc).filter(|_| limit(nvcc, ToolFamily::Gcc).is_some()))
     {
         Some(better) => with_compiler(case, who, description, compiler, better),
-        None => description.remedy(Remedy::new(format!("load or install {name} {newest} or earlier, and name it with nvcc's -ccbin"))),
+        None => description
+            .remedy(Remedy::new(format!("load or install {name} {newest} or earlier, and name it with nvcc's -ccbin"))),
     };
     let accepts = |other: &&BuildTool| limit(other, family).zip(major).is_some_and(|(limit, major)| major <= limit);
     match everywhere(case, who, ToolFamily::Nvcc, None).iter().find(accepts) {
-        Some(other) => {
-            description.remedy(case.remedy_by(who, format!("or use {other}"), switch_toolkit(case, who, ToolFamily::Nvcc, other)))
-        }
+        Some(other) => description.remedy(case.remedy_by(
+            who,
+            format!("or use {other}"),
+            switch_toolkit(case, who, ToolFamily::Nvcc, other),
+        )),
         None => description.remedy(Remedy::new("or use a newer CUDA toolkit")),
     }
 }
@@ -100,7 +111,13 @@ fn is_for_cpp(compiler: &BuildTool) -> bool {
     compiler.path.name().contains("++")
 }
 
-fn with_compiler<'a>(case: &Case, who: Who, description: Description, refused: &BuildTool, better: &BuildTool) -> Description {
+fn with_compiler(
+    case: &Case,
+    who: Who,
+    description: Description,
+    refused: &BuildTool,
+    better: &BuildTool,
+) -> Description {
     let cxx = &better.path;
     let cc = cxx.dir().join(cxx.name().replace("clang++", "clang").replace("g++", "gcc"));
     let cc = if case.file(who, &cc).is_some() { &cc } else { cxx };
@@ -113,5 +130,8 @@ fn with_compiler<'a>(case: &Case, who: Who, description: Description, refused: &
     let for_nvcc = [Change::set("NVCC_CCBIN", cxx), flag];
     let named = [("CC", cc), ("CXX", cxx), ("CUDAHOSTCXX", cxx)].map(|(name, path)| Change::set(name, path));
     let first = put_first(case, who, "PATH", &[("gcc", cc), ("cc", cc), ("g++", cxx), ("c++", cxx)]);
-    description.because(format!("{better} would do"), cxx).remedy(case.remedy_by(who, format!("give nvcc {cxx}"), for_nvcc)).remedy(case.remedy_by(who, "or build everything with it", named.into_iter().chain(first)))
+    description
+        .because(format!("{better} would do"), cxx)
+        .remedy(case.remedy_by(who, format!("give nvcc {cxx}"), for_nvcc))
+        .remedy(case.remedy_by(who, "or build everything with it", named.into_iter().chain(first)))
 }

@@ -1,9 +1,8 @@
 mod live;
 
-use crate::support::cuda::Release;
-use crate::engine::prelude::*;
-
 use super::cuda::{newest_gcc, nvcc_release};
+use crate::engine::prelude::*;
+use crate::support::cuda::Release;
 
 pub const CAUSE: Cause = Cause::new(CauseId::HostCompilerUnsupported, rule).checked_by(live::check);
 
@@ -30,9 +29,11 @@ fn rule<'a>(case: &Case<'a>, hypotheses: &mut Hypotheses<'_, 'a>) {
     let too_old =
         kind::COMPILER_TOO_OLD.matches(found.symptom) || found.symptom.line.text.contains("less than the minimum");
     match if too_old { None } else { live::look(case, found) } {
-    Some((hypothesis, pair)) => hypotheses.propose(hypothesis, &Unsupported::Installed(pair)),
-    None => hypotheses.propose(found, &Unsupported::Reported { message: found.symptom, release, gcc, newest, too_old }),
-}
+        Some((hypothesis, pair)) => hypotheses.propose(hypothesis, &Unsupported::Installed(pair)),
+        None => {
+            hypotheses.propose(found, &Unsupported::Reported { message: found.symptom, release, gcc, newest, too_old })
+        }
+    }
 }
 
 impl Fault for Unsupported<'_> {
@@ -40,26 +41,35 @@ impl Fault for Unsupported<'_> {
         const AVOID: &str = "-allow-unsupported-compiler trades this error for obscure ones, or for wrong code";
         let (message, release, gcc, newest, too_old) = match *self {
             Unsupported::Installed(ref pair) => return live::describe(case, pair).avoid(AVOID),
-            Unsupported::Reported { message, release, gcc, newest, too_old } => (message, release, gcc, newest, too_old),
+            Unsupported::Reported { message, release, gcc, newest, too_old } => {
+                (message, release, gcc, newest, too_old)
+            }
         };
-    let compiler = gcc
-        .map(|gcc| format!("GCC {gcc}"))
-        .unwrap_or_else(|| format!("this {}", message.field(field::COMPILER).unwrap_or("host compiler")));
-    let nvcc = release.map_or_else(|| "this nvcc".to_owned(), |(major, minor)| format!("CUDA {major}.{minor}"));
-    let headline = match (too_old, certainty) {
-        (true, _) => format!("{compiler} seems too old for this CUDA build"),
-        (_, Certainty::Sure) => format!("{nvcc} cannot work with {compiler}"),
-        _ => format!("{nvcc} may not support {compiler}"),
-    };
-    let description = Description::new( "nvcc", headline);
-    let is_gcc = message.field(field::COMPILER).is_none_or(|name| name == "gcc");
-    let description = match newest.filter(|newest| is_gcc && gcc.is_none_or(|gcc| gcc > *newest)) {
-        _ if too_old => description.remedy(Remedy::new("load a newer compiler, and name it in CC, CXX and nvcc's -ccbin")),
-        Some(n) => description.remedy(Remedy::new(format!("use GCC {n}, the newest that it supports, once that is installed")).command(format!("export CC=gcc-{n} CXX=g++-{n} CUDAHOSTCXX=g++-{n} NVCC_PREPEND_FLAGS='-ccbin g++-{n}'"))),
-        None => description.remedy(Remedy::new("name an older compiler with nvcc -ccbin, or with CUDAHOSTCXX for CMake")),
-    };
-    let description = if too_old { description } else { description.remedy(Remedy::new("or use a newer CUDA toolkit")) };
-    description.avoid(AVOID).verify_command("nvcc --version; c++ --version")
+        let compiler = gcc
+            .map(|gcc| format!("GCC {gcc}"))
+            .unwrap_or_else(|| format!("this {}", message.field(field::COMPILER).unwrap_or("host compiler")));
+        let nvcc = release.map_or_else(|| "this nvcc".to_owned(), |(major, minor)| format!("CUDA {major}.{minor}"));
+        let headline = match (too_old, certainty) {
+            (true, _) => format!("{compiler} seems too old for this CUDA build"),
+            (_, Certainty::Sure) => format!("{nvcc} cannot work with {compiler}"),
+            _ => format!("{nvcc} may not support {compiler}"),
+        };
+        let description = Description::new("nvcc", headline);
+        let is_gcc = message.field(field::COMPILER).is_none_or(|name| name == "gcc");
+        let description = match newest.filter(|newest| is_gcc && gcc.is_none_or(|gcc| gcc > *newest)) {
+            _ if too_old => {
+                description.remedy(Remedy::new("load a newer compiler, and name it in CC, CXX and nvcc's -ccbin"))
+            }
+            Some(n) => description.remedy(
+                Remedy::new(format!("use GCC {n}, the newest that it supports, once that is installed")).command(
+                    format!("export CC=gcc-{n} CXX=g++-{n} CUDAHOSTCXX=g++-{n} NVCC_PREPEND_FLAGS='-ccbin g++-{n}'"),
+                ),
+            ),
+            None => description
+                .remedy(Remedy::new("name an older compiler with nvcc -ccbin, or with CUDAHOSTCXX for CMake")),
+        };
+        let description =
+            if too_old { description } else { description.remedy(Remedy::new("or use a newer CUDA toolkit")) };
+        description.avoid(AVOID).verify_command("nvcc --version; c++ --version")
+    }
 }
-}
-

@@ -1,17 +1,23 @@
 //! Where the library lies, and under which name.
 
-use super::Missing;
 use gpuwhy_model::facts::{Contender, Origin, Whereabouts};
 use gpuwhy_model::{Change, Content, Process, Tool, Usage};
 
-use crate::engine::prelude::*;
-use crate::causes::builds::packages::{Package, install};
+use super::Missing;
+use crate::causes::builds::packages::Package;
 use crate::causes::builds::tools::{confirmed, driver_of};
+use crate::engine::prelude::*;
 use crate::support::changes::directory;
 use crate::support::headers::failed_tools;
 
 /// `None` if the machine cannot tell. `file` is what `-l` looks for.
-pub fn look<'a>(case: &Case<'a>, message: Match<'a>, library: &'a str, file: &str, hypotheses: &mut Hypotheses<'_, 'a>) -> Option<()> {
+pub fn look<'a>(
+    case: &Case<'a>,
+    message: Match<'a>,
+    library: &'a str,
+    file: &str,
+    hypotheses: &mut Hypotheses<'_, 'a>,
+) -> Option<()> {
     let option = format!("-l{library}");
     let linkers = || failed_tools(case, |tool| tool == Tool::Linker);
     let linker = linkers().find(|linker| linker.arguments.iter().any(|word| *word == &*option)).or(linkers().next());
@@ -26,18 +32,18 @@ pub fn look<'a>(case: &Case<'a>, message: Match<'a>, library: &'a str, file: &st
     copies.sort_by_key(|copy| (!found.installed.contains(copy), !is_linkable(copy)));
     let package = Package::of_library(library);
     let slip = found.similar.as_ref().filter(|_| copies.is_empty() && !Package::is_listed(library));
-    if let Some(similar) = slip.filter(|_| package.is_none() && library.len() > 4 ) {
+    if let Some(similar) = slip.filter(|_| package.is_none() && library.len() > 4) {
         let says = format!("no {file} was found anywhere, but there is {similar}");
         hypotheses.blame_program(confirmed(case, message.with(Rare)), Statement::new(says, "link search order"));
         return Some(());
     }
 
     let is_sure = !found.installed.is_empty() || (package.is_some() && slip.is_none());
-let hypothesis = confirmed(case, if is_sure { message } else { message.at_most(Usual) });
-hypotheses.propose(hypothesis, &Missing { library, file: file.into(), is_named: true, searched: Some((who, copies)) });
-Some(())
+    let hypothesis = confirmed(case, if is_sure { message } else { message.at_most(Usual) });
+    hypotheses
+        .propose(hypothesis, &Missing { library, file: file.into(), is_named: true, searched: Some((who, copies)) });
+    Some(())
 }
-
 
 /// `link` is the name that the copy needs and lacks.
 pub fn changes(case: &Case, who: Who, copy: &Contender, link: Option<&str>) -> Vec<Change> {

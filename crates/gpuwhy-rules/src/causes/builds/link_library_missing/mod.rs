@@ -1,9 +1,9 @@
 mod live;
 
 use gpuwhy_model::facts::Contender;
-use crate::engine::prelude::*;
 
 use super::packages::{Package, add_to, install};
+use crate::engine::prelude::*;
 
 pub const CAUSE: Cause = Cause::new(CauseId::LinkLibraryMissing, rule);
 
@@ -29,7 +29,8 @@ fn rule<'a>(case: &Case<'a>, hypotheses: &mut Hypotheses<'_, 'a>) {
     };
     let wants_library =
         |symptom: &Symptom| symptom.field(field::PARTS)?.to_lowercase().contains("lib").then_some(Usual);
-    let found = case.best_graded(kind::LINK_LIBRARY_NOT_FOUND, likelihood)
+    let found = case
+        .best_graded(kind::LINK_LIBRARY_NOT_FOUND, likelihood)
         .or_else(|| case.best_graded(kind::LINK_INPUT_MISSING, |_| Some(Usual)))
         .or_else(|| case.best_graded(kind::DEPENDENCY_NOT_FOUND, wants_library));
     let Some(found) = found else { return };
@@ -37,12 +38,16 @@ fn rule<'a>(case: &Case<'a>, hypotheses: &mut Hypotheses<'_, 'a>) {
     let library = found.symptom.field(field::LIBRARY).or(found.symptom.field(field::PACKAGE)).unwrap_or_default();
     let file = library.strip_prefix(':').map_or_else(|| format!("lib{library}.so"), str::to_owned);
     // DeepSpeed tries these each time that it is imported.
-let is_probed = ["aio", "cufile"].contains(&library) && case.near(kind::BUILD_STOPPED, found.symptom).next().is_none();
-let found = if is_probed { found.with(Rare) } else { found };
-if !found.is(kind::LINK_LIBRARY_NOT_FOUND) || live::look(case, found, library, &file, hypotheses).is_none() {
-    let hypothesis = Hypothesis::from(found).need(if is_probed { Need::Optional } else { Need::Required });
-    hypotheses.propose(hypothesis, &Missing { library, file, is_named: found.symptom.field(field::LIBRARY).is_some(), searched: None });
-}
+    let is_probed =
+        ["aio", "cufile"].contains(&library) && case.near(kind::BUILD_STOPPED, found.symptom).next().is_none();
+    let found = if is_probed { found.with(Rare) } else { found };
+    if !found.is(kind::LINK_LIBRARY_NOT_FOUND) || live::look(case, found, library, &file, hypotheses).is_none() {
+        let hypothesis = Hypothesis::from(found).need(if is_probed { Need::Optional } else { Need::Required });
+        hypotheses.propose(
+            hypothesis,
+            &Missing { library, file, is_named: found.symptom.field(field::LIBRARY).is_some(), searched: None },
+        );
+    }
 }
 
 fn is_linkable(copy: &Contender, file: &str) -> bool {
@@ -55,10 +60,18 @@ impl Fault for Missing<'_> {
         let copies = searched.as_ref().map(|(_, copies)| &copies[..]);
         let headline = match (copies, package) {
             (Some([copy, ..]), _) if is_linkable(copy, file) => {
-                format!("-l{library} needs {}, and the linker does not look in {}", copy.path.name(), copy.directory.path)
+                format!(
+                    "-l{library} needs {}, and the linker does not look in {}",
+                    copy.path.name(),
+                    copy.directory.path
+                )
             }
-            (Some([copy, ..]), _) => format!("-l{library} needs {file}, and there is only {}, which is for running", copy.path),
-            (Some([]), Some(package)) => format!("-l{library} needs {file}, of {}, which seems not installed", package.project),
+            (Some([copy, ..]), _) => {
+                format!("-l{library} needs {file}, and there is only {}, which is for running", copy.path)
+            }
+            (Some([]), Some(package)) => {
+                format!("-l{library} needs {file}, of {}, which seems not installed", package.project)
+            }
             (Some([]), None) => format!("-l{library} finds no {file}; it may be a dependency's or the project's own"),
             (None, _) if *is_named => format!("{file} is not where the linker looks for it"),
             (None, _) => format!("the library of {library} may not be where the build looks"),
@@ -66,17 +79,21 @@ impl Fault for Missing<'_> {
         let mut description = Description::new(file, headline);
         match searched {
             Some((_, copies)) if copies.is_empty() => {
-                description = description.because("it is in no prefix that a variable names, nor in the usual ones", "link search order");
+                description = description
+                    .because("it is in no prefix that a variable names, nor in the usual ones", "link search order");
             }
             Some((who, copies)) => {
                 for copy in copies.iter().take(3) {
                     let link = Some(&**file).filter(|_| !is_linkable(copy, file));
                     description = match link {
                         None => description.because(format!("{} is on no link path", copy.path), "link search order"),
-                        Some(_) => description.because(format!("{} has no development link beside it", copy.path), &copy.path),
+                        Some(_) => {
+                            description.because(format!("{} has no development link beside it", copy.path), &copy.path)
+                        }
                     };
                     let changes = live::changes(case, *who, copy, link);
-                    description = description.remedy(case.remedy_by(*who, format!("let the linker find {}", copy.path), changes));
+                    description =
+                        description.remedy(case.remedy_by(*who, format!("let the linker find {}", copy.path), changes));
                 }
             }
             None => description = description.remedy(usual_place(library, package)),
@@ -84,20 +101,26 @@ impl Fault for Missing<'_> {
         if copies.into_iter().flatten().all(|copy| !is_linkable(copy, file)) {
             description = install(description, package);
         }
-        description.avoid("LD_LIBRARY_PATH is not searched for -l, and stubs on it break programs at run time").verify_command(search_for(file))
+        description
+            .avoid("LD_LIBRARY_PATH is not searched for -l, and stubs on it break programs at run time")
+            .verify_command(search_for(file))
     }
 }
 
 fn usual_place(library: &str, package: Option<Package>) -> Remedy {
     let search = |title, directory| Remedy::new(title).command(add_to("LIBRARY_PATH", directory));
     match (library, package.map(|package| package.project)) {
-        ("cuda" | "nvidia-ml", _) => search("link with the toolkit's stub; the driver's library is used at run time", "${CUDA_HOME:-/usr/local/cuda}/lib64/stubs"),
-        (_, Some("the CUDA toolkit")) => search("search the toolkit's libraries; under conda they are in lib", "${CUDA_HOME:-/usr/local/cuda}/lib64"),
+        ("cuda" | "nvidia-ml", _) => search(
+            "link with the toolkit's stub; the driver's library is used at run time",
+            "${CUDA_HOME:-/usr/local/cuda}/lib64/stubs",
+        ),
+        (_, Some("the CUDA toolkit")) => {
+            search("search the toolkit's libraries; under conda they are in lib", "${CUDA_HOME:-/usr/local/cuda}/lib64")
+        }
         (_, Some("ROCm")) => search("search ROCm's libraries", "${ROCM_PATH:-/opt/rocm}/lib"),
         _ => Remedy::new("if it is installed, add its directory to LIBRARY_PATH or the -L options"),
     }
 }
-
 
 fn search_for(file: &str) -> String {
     format!("find /usr /opt $CONDA_PREFIX -iname {} 2>/dev/null", Text::new(format!("{file}*")).quoted())

@@ -1,11 +1,11 @@
 //! The toolkit that the build took, and one that it could have taken.
 
-use super::Mismatch;
-use crate::engine::prelude::*;
 use gpuwhy_model::facts::{Backend, BuildTool, Framework, ToolFamily};
 
+use super::Mismatch;
 use crate::causes::builds::cuda::knows_target;
 use crate::causes::builds::tools::{at_hand, confirmed_in, driver_of, everywhere, failed, switch_toolkit};
+use crate::engine::prelude::*;
 use crate::support::cuda::{Release, release};
 use crate::support::frameworks;
 
@@ -60,16 +60,15 @@ pub fn look<'a>(case: &Case<'a>, mut found: Match<'a>) -> Option<(Hypothesis<'a>
     Some((confirmed_in(case, found, used), Toolkits { who, family, used, better, torch }))
 }
 
-
 pub fn check<'a>(case: &Case<'a>, hypotheses: &mut Hypotheses<'_, 'a>) {
     let named = Vec::from_iter(at_hand(case, Who::Shell, ToolFamily::Nvcc).iter().filter(|nvcc| !nvcc.via.is_empty()));
     let Some((used, version)) = named.first().and_then(|nvcc| Some((*nvcc, nvcc.version?))) else { return };
     if let Some((torch, wanted)) = torch(case, Who::Shell).filter(|(_, wanted)| wanted.0 != version.0) {
-        
         let all = everywhere(case, Who::Shell, ToolFamily::Nvcc, None);
         let better = all.iter().find(|nvcc| nvcc.version.is_some_and(|version| version.0 == wanted.0));
-        let toolkits = Toolkits { who: Who::Shell, family: ToolFamily::Nvcc, used, better, torch: Some((torch, wanted)) };
-hypotheses.survey(Some(Mismatch::WithTorch(toolkits, torch, wanted.0)));
+        let toolkits =
+            Toolkits { who: Who::Shell, family: ToolFamily::Nvcc, used, better, torch: Some((torch, wanted)) };
+        hypotheses.survey(Some(Mismatch::WithTorch(toolkits, torch, wanted.0)));
     } else if let Some(other) = named.iter().find(|other| other.version.is_some_and(|other| other.0 != version.0)) {
         hypotheses.survey(Some(Mismatch::TwoToolkits(used, other)));
     }
@@ -82,15 +81,20 @@ fn torch<'a>(case: &Case<'a>, who: Who) -> Option<(&'a Framework, Release)> {
     Some((torch, release(torch.toolkit.as_ref().filter(|_| torch.backend == Backend::Cuda)?)?))
 }
 
-
 impl Toolkits<'_> {
     pub fn describe(&self, case: &Case, headline: String) -> Description {
         let Toolkits { who, family, used, better, torch } = *self;
-        let built_with = torch.map(|(torch, (major, minor))| Statement::new(format!("{torch} was built with CUDA {major}.{minor}"), torch.path.to_string()));
-        let description = Description::new(&used.prefix, headline).because(format!("the build takes {used}"), &used.path).stating(built_with);
+        let built_with = torch.map(|(torch, (major, minor))| {
+            Statement::new(format!("{torch} was built with CUDA {major}.{minor}"), torch.path.to_string())
+        });
+        let description = Description::new(&used.prefix, headline)
+            .because(format!("the build takes {used}"), &used.path)
+            .stating(built_with);
         let Some(better) = better else { return description };
-        description
-            .because(format!("{better} is installed too"), &better.path)
-            .remedy(case.remedy_by(who, format!("use the toolkit in {}", better.prefix), switch_toolkit(case, who, family, better)))
+        description.because(format!("{better} is installed too"), &better.path).remedy(case.remedy_by(
+            who,
+            format!("use the toolkit in {}", better.prefix),
+            switch_toolkit(case, who, family, better),
+        ))
     }
 }

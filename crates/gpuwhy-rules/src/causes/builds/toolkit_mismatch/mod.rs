@@ -1,10 +1,10 @@
 mod live;
 
 use gpuwhy_model::facts::{BuildTool, Framework, ToolFamily};
-use super::tools::switch_toolkit;
-use crate::engine::prelude::*;
 
 use super::cuda::releases_with;
+use super::tools::switch_toolkit;
+use crate::engine::prelude::*;
 
 pub const CAUSE: Cause = Cause::new(CauseId::ToolkitMismatch, rule).checked_by(live::check);
 
@@ -23,12 +23,14 @@ fn rule<'a>(case: &Case<'a>, hypotheses: &mut Hypotheses<'_, 'a>) {
         (kind::TARGET_UNKNOWN, NearlyAlways),
     ];
     let Some(found) = case.best_match(&table) else { return };
-let is_another_tool = found.symptom.field(field::TOOL).is_some_and(|tool| !["nvcc", "ptxas"].contains(&tool));
-let found = if is_another_tool { found.at_most(Usual) } else { found };
-match live::look(case, found) {
-    Some((hypothesis, toolkits)) => hypotheses.propose(hypothesis, &Mismatch::Refused(found.symptom, Some(toolkits))),
-    None => hypotheses.propose(found, &Mismatch::Refused(found.symptom, None)),
-}
+    let is_another_tool = found.symptom.field(field::TOOL).is_some_and(|tool| !["nvcc", "ptxas"].contains(&tool));
+    let found = if is_another_tool { found.at_most(Usual) } else { found };
+    match live::look(case, found) {
+        Some((hypothesis, toolkits)) => {
+            hypotheses.propose(hypothesis, &Mismatch::Refused(found.symptom, Some(toolkits)))
+        }
+        None => hypotheses.propose(found, &Mismatch::Refused(found.symptom, None)),
+    }
 }
 
 impl Fault for Mismatch<'_> {
@@ -36,23 +38,37 @@ impl Fault for Mismatch<'_> {
         let description = match self {
             Mismatch::Refused(message, toolkits) => refused(case, message, toolkits.as_ref()),
             Mismatch::WithTorch(toolkits, torch, major) => toolkits
-                .describe(case, format!("extensions for {torch} cannot be compiled with the CUDA toolkit in {}", toolkits.used.prefix))
-                .remedy(Remedy::new(format!("load a toolkit of CUDA {major} to compile extensions; PyTorch itself runs without one"))),
+                .describe(
+                    case,
+                    format!(
+                        "extensions for {torch} cannot be compiled with the CUDA toolkit in {}",
+                        toolkits.used.prefix
+                    ),
+                )
+                .remedy(Remedy::new(format!(
+                    "load a toolkit of CUDA {major} to compile extensions; PyTorch itself runs without one"
+                ))),
             Mismatch::TwoToolkits(used, other) => {
                 let changes = switch_toolkit(case, Who::Shell, ToolFamily::Nvcc, used);
-                Description::new(&other.prefix, format!("{} and {} lead to different major releases of CUDA", used.via[0], other.via[0]))
-                    .because(format!("some builds take {used}"), &used.path)
-                    .because(format!("others take {other}"), &other.path)
-                    .remedy(case.remedy_by(Who::Shell, format!("use {} throughout", used.prefix), changes))
+                Description::new(
+                    &other.prefix,
+                    format!("{} and {} lead to different major releases of CUDA", used.via[0], other.via[0]),
+                )
+                .because(format!("some builds take {used}"), &used.path)
+                .because(format!("others take {other}"), &other.path)
+                .remedy(case.remedy_by(Who::Shell, format!("use {} throughout", used.prefix), changes))
             }
         };
-        description.avoid("updating the driver does not change the toolkit").verify_command("which -a nvcc ptxas hipcc; nvcc --version")
+        description
+            .avoid("updating the driver does not change the toolkit")
+            .verify_command("which -a nvcc ptxas hipcc; nvcc --version")
     }
 }
 
 fn refused(case: &Case, message: &Symptom, toolkits: Option<&live::Toolkits>) -> Description {
-let [found, wanted, least, target, tool] = [field::FOUND, field::WANTED, field::LEAST, field::TARGET, field::TOOL].map(|name| message.field(name));
-let unknown_target = kind::TARGET_UNKNOWN.matches(message);
+    let [found, wanted, least, target, tool] =
+        [field::FOUND, field::WANTED, field::LEAST, field::TARGET, field::TOOL].map(|name| message.field(name));
+    let unknown_target = kind::TARGET_UNKNOWN.matches(message);
     let (headline, needed) = match (found, wanted, least) {
         _ if unknown_target => (
             format!("this {} does not know the target {}", tool.unwrap_or("toolkit"), target.unwrap_or("of this GPU")),
@@ -77,14 +93,17 @@ let unknown_target = kind::TARGET_UNKNOWN.matches(message);
     let variable = if target.is_some_and(|target| target.starts_with("gfx")) { "ROCM_PATH" } else { "CUDA_HOME" };
     let needed = needed.unwrap_or_else(|| "a matching toolkit".to_owned());
     let mut description = match toolkits {
-    Some(toolkits) => toolkits.describe(case, format!("{}: {headline}", toolkits.used.path)),
-    None => Description::new("toolkit", headline).citing(case.symptom(kind::NVCC_RELEASE)),
-};
+        Some(toolkits) => toolkits.describe(case, format!("{}: {headline}", toolkits.used.path)),
+        None => Description::new("toolkit", headline).citing(case.symptom(kind::NVCC_RELEASE)),
+    };
     if description.remedies.is_empty() {
-        description = description.remedy(Remedy::new(format!("set {variable} to {needed}, and put its bin directory first on PATH")));
+        description = description
+            .remedy(Remedy::new(format!("set {variable} to {needed}, and put its bin directory first on PATH")));
     }
     if unknown_target {
-        description = description.remedy(Remedy::new("or, if your GPU is not that target, take it out of the build's list of architectures"));
+        description = description.remedy(Remedy::new(
+            "or, if your GPU is not that target, take it out of the build's list of architectures",
+        ));
     }
     description
 }

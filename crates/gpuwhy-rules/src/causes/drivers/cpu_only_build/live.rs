@@ -1,16 +1,17 @@
 //! Compares what the frameworks were built for with the GPUs that are here.
 
-use crate::engine::prelude::*;
+use gpuwhy_model::Change;
 use gpuwhy_model::facts::{Backend, Framework, GpuCensus, Site, Vendor};
-use gpuwhy_model::{Change};
 
 use super::CpuOnly;
+use crate::engine::prelude::*;
 use crate::support::frameworks::{copies, describe, in_use, mapped_named};
 
 pub struct Unfit<'a> {
-who: Who, framework: &'a Framework,
-/// What the GPUs of this machine need.
-present: Vec<Backend>,
+    who: Who,
+    framework: &'a Framework,
+    /// What the GPUs of this machine need.
+    present: Vec<Backend>,
 }
 
 pub fn look<'a>(case: &Case<'a>, who: Who, said: Option<&Symptom>) -> Machine<CpuOnly<'a>> {
@@ -25,7 +26,9 @@ pub fn look<'a>(case: &Case<'a>, who: Who, said: Option<&Symptom>) -> Machine<Cp
     let present = backends(case, who);
     match frameworks.iter().find(|it| !is_unfit(it, &present)) {
         Some(fit) if frameworks.len() == 1 && fit.backend != Backend::Unknown => match said {
-            Some(said) if kind::FRAMEWORK_SEES_NO_GPU.matches(said) => Machine::Refutes(format!("it is {}", describe(fit))),
+            Some(said) if kind::FRAMEWORK_SEES_NO_GPU.matches(said) => {
+                Machine::Refutes(format!("it is {}", describe(fit)))
+            }
             _ => Machine::Silent,
         },
         Some(_) => Machine::Silent,
@@ -74,28 +77,31 @@ fn is_unfit(framework: &Framework, present: &[Backend]) -> bool {
 }
 
 impl Unfit<'_> {
-pub fn describe(&self, case: &Case) -> Description {
-let Unfit { who, framework, ref present } = *self;
-    let need = present.first().map(|backend| format!(", and this machine's GPU needs {backend}")).unwrap_or_default();
-    let headline = format!("{framework} is built for {}{need}", framework.backend);
-    let mut description = Description::new( &framework.name, headline)
-        .because(format!("Python imports {} from {}", describe(framework), framework.path), &framework.path);
-    let next = copies(case, who).iter().filter(|copy| copy.name == framework.name).nth(1);
-    if let Some(next) = next.filter(|next| !is_unfit(next, present) && next.backend != Backend::Unknown) {
-        let change = match &framework.site {
-            Site::PythonPath { entry } => Some(Change::remove("PYTHONPATH", entry)),
-            Site::User => Some(Change::set("PYTHONNOUSERSITE", "1")),
-            Site::Script | Site::Installation => None,
+    pub fn describe(&self, case: &Case) -> Description {
+        let Unfit { who, framework, ref present } = *self;
+        let need =
+            present.first().map(|backend| format!(", and this machine's GPU needs {backend}")).unwrap_or_default();
+        let headline = format!("{framework} is built for {}{need}", framework.backend);
+        let mut description = Description::new(&framework.name, headline)
+            .because(format!("Python imports {} from {}", describe(framework), framework.path), &framework.path);
+        let next = copies(case, who).iter().filter(|copy| copy.name == framework.name).nth(1);
+        if let Some(next) = next.filter(|next| !is_unfit(next, present) && next.backend != Backend::Unknown) {
+            let change = match &framework.site {
+                Site::PythonPath { entry } => Some(Change::remove("PYTHONPATH", entry)),
+                Site::User => Some(Change::set("PYTHONNOUSERSITE", "1")),
+                Site::Script | Site::Installation => None,
+            };
+            let title = "let Python reach the GPU build";
+            description = description
+                .because(format!("it hides {}", describe(next)), &next.path)
+                .remedy(case.remedy_by(who, title, change));
+        }
+        let wanted = present.first().map_or("CUDA, ROCm or XPU".into(), Backend::to_string);
+        let remedy = match &*framework.name {
+            "PyTorch" => format!("reinstall torch and torchvision together, from PyTorch's index for {wanted}"),
+            "JAX" => format!("install JAX with its extra for {wanted}, such as jax[cuda12] or jax[rocm]"),
+            name => format!("replace it with the build of {name} for {wanted}"),
         };
-        let title = "let Python reach the GPU build";
-        description = description.because(format!("it hides {}", describe(next)), &next.path).remedy(case.remedy_by(who, title, change));
+        description.remedy(Remedy::new(remedy))
     }
-    let wanted = present.first().map_or("CUDA, ROCm or XPU".into(), Backend::to_string);
-    let remedy = match &*framework.name {
-        "PyTorch" => format!("reinstall torch and torchvision together, from PyTorch's index for {wanted}"),
-        "JAX" => format!("install JAX with its extra for {wanted}, such as jax[cuda12] or jax[rocm]"),
-        name => format!("replace it with the build of {name} for {wanted}"),
-    };
-    description.remedy(Remedy::new(remedy))
-}
 }

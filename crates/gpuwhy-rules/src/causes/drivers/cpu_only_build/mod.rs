@@ -1,22 +1,26 @@
 mod live;
 
-use crate::engine::prelude::*;
-use gpuwhy_model::Role;
-
-use super::reading::{best_message};
 use super::live::{NO_ACCESS, of_the_build};
-use super::reading::hypothesis;
+use super::reading::{best_message, hypothesis};
+use crate::engine::prelude::*;
 
-pub const CAUSE: Cause = Cause::new(CauseId::CpuOnlyBuild, rule).about(NO_ACCESS)
+pub const CAUSE: Cause = Cause::new(CauseId::CpuOnlyBuild, rule)
+    .about(NO_ACCESS)
     .checked_by(|case, hypotheses| hypotheses.survey(live::hazard(case, Who::Shell)));
 
-pub enum CpuOnly<'a> { Reported(&'a Symptom), Seen(live::Unfit<'a>) }
+pub enum CpuOnly<'a> {
+    Reported(&'a Symptom),
+    Seen(live::Unfit<'a>),
+}
 
 impl Fault for CpuOnly<'_> {
-fn describe(&self, case: &Case, certainty: Certainty) -> Description {
-let description = match self { CpuOnly::Reported(message) => as_reported(case, message, certainty), CpuOnly::Seen(unfit) => unfit.describe(case) };
-description.avoid("installing a driver or toolkit does not change a package that is already built")
-}
+    fn describe(&self, case: &Case, certainty: Certainty) -> Description {
+        let description = match self {
+            CpuOnly::Reported(message) => as_reported(case, message, certainty),
+            CpuOnly::Seen(unfit) => unfit.describe(case),
+        };
+        description.avoid("installing a driver or toolkit does not change a package that is already built")
+    }
 }
 
 fn rule<'a>(case: &Case<'a>, hypotheses: &mut Hypotheses<'_, 'a>) {
@@ -29,14 +33,16 @@ fn rule<'a>(case: &Case<'a>, hypotheses: &mut Hypotheses<'_, 'a>) {
         table.push((kind::FRAMEWORK_SEES_NO_GPU, Usual.raised_if(listed.is_some())));
     }
     let found = best_message(case, &table);
-    if let Some(found) = found { hypotheses.propose(hypothesis(found), &CpuOnly::Reported(found.symptom)); }
-if let Some(hypothesis) = of_the_build(case, found, NO_ACCESS) {
-hypotheses.consult(hypothesis, || live::look(case, case.who(), found.map(|found| found.symptom)));
-}
+    if let Some(found) = found {
+        hypotheses.propose(hypothesis(found), &CpuOnly::Reported(found.symptom));
+    }
+    if let Some(hypothesis) = of_the_build(case, found, NO_ACCESS) {
+        hypotheses.consult(hypothesis, || live::look(case, case.who(), found.map(|found| found.symptom)));
+    }
 }
 
 fn as_reported(case: &Case, message: &Symptom, certainty: Certainty) -> Description {
-let listed = case.symptom(kind::CPU_PACKAGE_LISTED);
+    let listed = case.symptom(kind::CPU_PACKAGE_LISTED);
     let of_torch = listed.is_some() || message.line.text.contains("Torch not compiled");
     let package = message.field(field::PACKAGE).unwrap_or(if of_torch { "PyTorch" } else { "the package" });
     let is = certainty.pick("is", "may be");
@@ -51,6 +57,5 @@ let listed = case.symptom(kind::CPU_PACKAGE_LISTED);
     Description::new(package, format!("{package} {is} a build without support for this GPU"))
         .citing(listed)
         .remedy(Remedy::new(remedy))
-        
         .verify_command("python -m pip list | grep -iE 'torch|jax|tensorflow|onnx|cuda|rocm'")
 }

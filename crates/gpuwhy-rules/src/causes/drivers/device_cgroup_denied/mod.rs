@@ -1,15 +1,12 @@
 mod state;
 
-use super::live::GpuFault;
-use super::reading::hypothesis;
+use super::live::{CANNOT_REACH, FINDS_NONE, GpuFault, consult, survey};
+use super::reading::{best_message, hypothesis};
 use crate::engine::prelude::*;
 
-use super::live::{CANNOT_REACH, FINDS_NONE, consult, survey};
-use super::reading::{best_message};
-
-pub const CAUSE: Cause = Cause::new(CauseId::DeviceCgroupDenied, rule).about(super::live::NO_ACCESS)
+pub const CAUSE: Cause = Cause::new(CauseId::DeviceCgroupDenied, rule)
+    .about(super::live::NO_ACCESS)
     .checked_by(|case, hypotheses| survey(case, hypotheses, state::look));
-
 
 pub enum Filtered<'a> {
     Reported(&'a Symptom),
@@ -33,10 +30,12 @@ impl GpuFault for Filtered<'_> {
 }
 
 fn rule<'a>(case: &Case<'a>, hypotheses: &mut Hypotheses<'_, 'a>) {
-let found = reported(case);
-if let Some(found) = found { hypotheses.propose(hypothesis(found), &Filtered::Reported(found.symptom)); }
+    let found = reported(case);
+    if let Some(found) = found {
+        hypotheses.propose(hypothesis(found), &Filtered::Reported(found.symptom));
+    }
     let own = &[kind::GPU_NODE_FORBIDDEN, kind::NVML_BLOCKED, kind::NVML_NO_PERMISSION];
-    consult(case, hypotheses, found,  &[FINDS_NONE, CANNOT_REACH, own], state::look);
+    consult(case, hypotheses, found, &[FINDS_NONE, CANNOT_REACH, own], state::look);
 }
 
 fn reported<'a>(case: &Case<'a>) -> Option<Match<'a>> {
@@ -60,14 +59,22 @@ fn reported<'a>(case: &Case<'a>) -> Option<Match<'a>> {
 }
 
 fn as_reported(case: &Case, message: &Symptom, certainty: Certainty) -> Description {
-let sign = case.symptom(kind::DEVICE_FILTER_SHOWN).or(case.symptom(kind::CONTAINER_SHOWN));
+    let sign = case.symptom(kind::DEVICE_FILTER_SHOWN).or(case.symptom(kind::CONTAINER_SHOWN));
 
     let node = message.field(field::PATH).unwrap_or("the GPU");
     let keeps = certainty.pick("keeps", "may be keeping");
-    Description::new( node, format!("a cgroup's device filter {keeps} this process from {node}"))
+    Description::new(node, format!("a cgroup's device filter {keeps} this process from {node}"))
         .citing(sign)
-        .remedy(Remedy::new("restart a container that lost its GPU; naming each node with --device, or using CDI, makes the access last"))
-        .remedy(Remedy::new("for a systemd unit, allow the nodes with DeviceAllow; for a batch job, check the scheduler's gres.conf").needs_root())
-        
+        .remedy(Remedy::new(
+            "restart a container that lost its GPU; naming each node with --device, or using CDI, makes the access \
+             last",
+        ))
+        .remedy(
+            Remedy::new(
+                "for a systemd unit, allow the nodes with DeviceAllow; for a batch job, check the scheduler's \
+                 gres.conf",
+            )
+            .needs_root(),
+        )
         .verify_command("head -c0 /dev/nvidiactl /dev/nvidia0 /dev/kfd")
 }

@@ -1,14 +1,10 @@
 mod state;
 
-use super::live::GpuFault;
-use super::reading::hypothesis;
+use super::live::{FINDS_NONE, GpuFault, consult};
+use super::reading::{best_message, hypothesis};
 use crate::engine::prelude::*;
 
-use super::live::{FINDS_NONE, consult};
-use super::reading::{best_message};
-
 pub const CAUSE: Cause = Cause::new(CauseId::DeviceExclusive, rule).about(super::live::NO_ACCESS);
-
 
 pub enum Exclusive<'a> {
     Reported(&'a Symptom),
@@ -28,8 +24,10 @@ impl Fault for Exclusive<'_> {
 impl GpuFault for Exclusive<'_> {}
 
 fn rule<'a>(case: &Case<'a>, hypotheses: &mut Hypotheses<'_, 'a>) {
-let found = reported(case);
-if let Some(found) = found { hypotheses.propose(hypothesis(found), &Exclusive::Reported(found.symptom)); }
+    let found = reported(case);
+    if let Some(found) = found {
+        hypotheses.propose(hypothesis(found), &Exclusive::Reported(found.symptom));
+    }
     let own = &[
         kind::CUDA_BUSY,
         kind::GPU_HELD_BY_ANOTHER,
@@ -37,7 +35,7 @@ if let Some(found) = found { hypotheses.propose(hypothesis(found), &Exclusive::R
         kind::OPENCL_CONTEXT_REFUSED,
         kind::CUDA_INIT_FAILED,
     ];
-    consult(case, hypotheses, found,  &[FINDS_NONE, own], state::look);
+    consult(case, hypotheses, found, &[FINDS_NONE, own], state::look);
 }
 
 fn reported<'a>(case: &Case<'a>) -> Option<Match<'a>> {
@@ -65,22 +63,29 @@ fn reported<'a>(case: &Case<'a>) -> Option<Match<'a>> {
 }
 
 fn as_reported(case: &Case, message: &Symptom, certainty: Certainty) -> Description {
-let (mode, mig) = (case.symptom(kind::GPU_MODE_EXCLUSIVE), case.symptom(kind::MIG_WITHOUT_INSTANCES));
+    let (mode, mig) = (case.symptom(kind::GPU_MODE_EXCLUSIVE), case.symptom(kind::MIG_WITHOUT_INSTANCES));
 
     let description = if case.has(kind::MPS_REFUSED) || message.number(field::CODE) == Some(805) {
-        Description::new( "MPS", "the GPU is behind an MPS server that does not admit this process")
+        Description::new("MPS", "the GPU is behind an MPS server that does not admit this process")
             .remedy(Remedy::new("run as the user who started MPS, with the same CUDA_MPS_PIPE_DIRECTORY"))
-            .remedy(Remedy::new("or stop MPS, if no job is using it").command("echo quit | nvidia-cuda-mps-control").needs_root())
+            .remedy(
+                Remedy::new("or stop MPS, if no job is using it")
+                    .command("echo quit | nvidia-cuda-mps-control")
+                    .needs_root(),
+            )
     } else if mig.is_some() {
-        Description::new( "MIG", "the GPU is in MIG mode, and has no instance for this process")
-            .citing(mig)
-            .remedy(Remedy::new("create an instance with nvidia-smi mig -cgi PROFILE -C, or leave MIG mode with nvidia-smi -mig 0").needs_root())
+        Description::new("MIG", "the GPU is in MIG mode, and has no instance for this process").citing(mig).remedy(
+            Remedy::new(
+                "create an instance with nvidia-smi mig -cgi PROFILE -C, or leave MIG mode with nvidia-smi -mig 0",
+            )
+            .needs_root(),
+        )
     } else {
         let headline = match mode.and_then(|mode| mode.field(field::MODE)).filter(|_| certainty == Certainty::Sure) {
             Some(mode) => format!("the GPU's compute mode is {mode}, which shuts this process out"),
             None => "the GPU may be in an exclusive compute mode, and held by another process".to_owned(),
         };
-        Description::new( "compute mode", headline)
+        Description::new("compute mode", headline)
             .citing(mode)
             .citing(case.symptom(kind::SMI_PROCESS_ROW))
             .remedy(Remedy::new("give each process a GPU of its own, or wait for the holder to finish"))

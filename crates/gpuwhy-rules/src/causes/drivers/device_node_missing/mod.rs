@@ -1,16 +1,13 @@
 mod state;
 
-use super::live::GpuFault;
-use super::reading::hypothesis;
+use super::live::{CANNOT_REACH, FINDS_NONE, GpuFault, consult, survey};
+use super::reading::{bare_container, best_message, hypothesis};
 use crate::engine::prelude::*;
 
-use super::live::{CANNOT_REACH, FINDS_NONE, consult, survey};
-use super::reading::{bare_container, best_message};
-
-pub const CAUSE: Cause = Cause::new(CauseId::DeviceNodeMissing, rule).about(super::live::NO_ACCESS)
+pub const CAUSE: Cause = Cause::new(CauseId::DeviceNodeMissing, rule)
+    .about(super::live::NO_ACCESS)
     .beats(&[CauseId::DriverStaleAfterSuspend])
     .checked_by(|case, hypotheses| survey(case, hypotheses, state::look));
-
 
 pub enum NodeMissing<'a> {
     Reported(&'a Symptom),
@@ -34,14 +31,15 @@ impl GpuFault for NodeMissing<'_> {
 }
 
 fn rule<'a>(case: &Case<'a>, hypotheses: &mut Hypotheses<'_, 'a>) {
-let found = reported(case);
-if let Some(found) = found { hypotheses.propose(hypothesis(found), &NodeMissing::Reported(found.symptom)); }
+    let found = reported(case);
+    if let Some(found) = found {
+        hypotheses.propose(hypothesis(found), &NodeMissing::Reported(found.symptom));
+    }
     let own = &[kind::GPU_NODE_ABSENT];
-    consult(case, hypotheses, found,  &[FINDS_NONE, CANNOT_REACH, own], state::look);
+    consult(case, hypotheses, found, &[FINDS_NONE, CANNOT_REACH, own], state::look);
 }
 
 fn reported<'a>(case: &Case<'a>) -> Option<Match<'a>> {
-    
     let uvm = absent(case, "nvidia-uvm");
     // With no driver, or no nodes at all, the absence of this one says nothing.
     let only_uvm = uvm.is_some()
@@ -50,7 +48,16 @@ fn reported<'a>(case: &Case<'a>) -> Option<Match<'a>> {
         && bare_container(case).is_none();
     let loaded = case.symptom(kind::GPU_DRIVER_LOADED);
     let table = [
-        (kind::GPU_NODE_ABSENT, if only_uvm { NearlyAlways } else if loaded.is_some() { Usual } else { Sometimes }),
+        (
+            kind::GPU_NODE_ABSENT,
+            if only_uvm {
+                NearlyAlways
+            } else if loaded.is_some() {
+                Usual
+            } else {
+                Sometimes
+            },
+        ),
         (kind::CUDA_UNKNOWN_ERROR, Sometimes),
         (kind::NO_CUDA_DEVICE, Rare),
     ];
@@ -58,26 +65,27 @@ fn reported<'a>(case: &Case<'a>) -> Option<Match<'a>> {
 }
 
 fn as_reported(case: &Case, message: &Symptom, certainty: Certainty) -> Description {
-let uvm = absent(case, "nvidia-uvm");
-let loaded = case.symptom(kind::GPU_DRIVER_LOADED);
+    let uvm = absent(case, "nvidia-uvm");
+    let loaded = case.symptom(kind::GPU_DRIVER_LOADED);
 
     let path = uvm.unwrap_or(message).field(field::PATH).unwrap_or("/dev/nvidia-uvm");
     let headline = match certainty {
-Certainty::Sure => format!("{path} does not exist, and CUDA cannot start without it"),
-Certainty::Unsure => format!("the driver may be loaded without having made {path}"),
+        Certainty::Sure => format!("{path} does not exist, and CUDA cannot start without it"),
+        Certainty::Unsure => format!("the driver may be loaded without having made {path}"),
     };
-    let description = Description::new( path, headline).citing(loaded);
+    let description = Description::new(path, headline).citing(loaded);
     let description = match path.contains("nvidia") {
-        true => description.remedy(Remedy::new("load nvidia_uvm and make the nodes, on the host").command("nvidia-modprobe -u -c 0")),
-        false => description.remedy(Remedy::new("see in dmesg why the driver made no node, and load it again").needs_root()),
+        true => description
+            .remedy(Remedy::new("load nvidia_uvm and make the nodes, on the host").command("nvidia-modprobe -u -c 0")),
+        false => {
+            description.remedy(Remedy::new("see in dmesg why the driver made no node, and load it again").needs_root())
+        }
     };
     description
         .remedy(Remedy::new("restart any container that was started before the node existed"))
-        
         .verify_command("ls -l /dev/nvidia* /dev/kfd /dev/dri")
 }
 
 fn absent<'a>(case: &Case<'a>, name: &str) -> Option<&'a Symptom> {
-case.symptoms(kind::GPU_NODE_ABSENT).find(|node| node.field(field::PATH).is_some_and(|path| path.contains(name)))
+    case.symptoms(kind::GPU_NODE_ABSENT).find(|node| node.field(field::PATH).is_some_and(|path| path.contains(name)))
 }
-

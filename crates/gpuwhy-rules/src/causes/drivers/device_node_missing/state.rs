@@ -1,9 +1,7 @@
-use gpuwhy_model::facts::File;
-use gpuwhy_model::FailedCall;
-use super::NodeMissing;
-use gpuwhy_model::facts::Vendor;
-use gpuwhy_model::{Errno};
+use gpuwhy_model::facts::{File, Vendor};
+use gpuwhy_model::{Errno, FailedCall};
 
+use super::NodeMissing;
 use crate::causes::drivers::allocation::job_without_gpu;
 use crate::causes::drivers::device_not_in_container::is_left_out;
 use crate::causes::drivers::view::GpuView;
@@ -14,7 +12,7 @@ pub struct Absent<'a> {
     path: Text,
     absent: Vec<Text>,
     /// `nvidia-modprobe`, which makes the nodes.
-helper: Option<&'a File>,
+    helper: Option<&'a File>,
     pub call: Option<&'a FailedCall>,
 }
 
@@ -43,31 +41,39 @@ pub fn look<'a>(view: &GpuView<'a>) -> Machine<NodeMissing<'a>> {
     }
 
     let path = path.clone();
-let fault = NodeMissing::Seen(Absent { view: view.clone(), path, absent, helper, call });
-Machine::Confirms(fault)
+    let fault = NodeMissing::Seen(Absent { view: view.clone(), path, absent, helper, call });
+    Machine::Confirms(fault)
 }
 
 impl Absent<'_> {
-pub fn describe(&self) -> Description {
-let Absent { ref view, ref path, ref absent, helper, call } = *self;
-let headline = format!("{path} does not exist, although the {} driver is loaded", view.vendor);
-    let mut description = Description::new(path, headline).stating(view.failure(call)).stating(view.driver());
-    description = description
-        .because(format!("there is no {}", Vec::from_iter(absent.iter().map(Text::to_string)).join(", no ")), "/dev");
-    if let Some(kind) = view.container() {
-        description = description.remedy(Remedy::new(format!("if the host has {path}, start the container ({kind}) again with --device {path}")));
+    pub fn describe(&self) -> Description {
+        let Absent { ref view, ref path, ref absent, helper, call } = *self;
+        let headline = format!("{path} does not exist, although the {} driver is loaded", view.vendor);
+        let mut description = Description::new(path, headline).stating(view.failure(call)).stating(view.driver());
+        description = description.because(
+            format!("there is no {}", Vec::from_iter(absent.iter().map(Text::to_string)).join(", no ")),
+            "/dev",
+        );
+        if let Some(kind) = view.container() {
+            description = description.remedy(Remedy::new(format!(
+                "if the host has {path}, start the container ({kind}) again with --device {path}"
+            )));
+        }
+        description = match (view.vendor, helper) {
+            (Vendor::Nvidia, Some(file)) if file.mode & 0o4000 != 0 && view.container().is_none() => {
+                description.remedy(Remedy::new("load nvidia_uvm and make the nodes").command("nvidia-modprobe -u -c 0"))
+            }
+            (Vendor::Nvidia, _) => description.remedy(
+                Remedy::new("on the host, load nvidia_uvm and make the nodes, now and at boot")
+                    .command("nvidia-modprobe -u -c 0")
+                    .needs_root(),
+            ),
+            _ => description.remedy(
+                Remedy::new(format!("see in dmesg why {} made no node, and load it again", view.module())).needs_root(),
+            ),
+        };
+        description.verify_command(format!("ls -l {}", path.quoted()))
     }
-    description = match (view.vendor, helper) {
-        (Vendor::Nvidia, Some(file)) if file.mode & 0o4000 != 0 && view.container().is_none() => {
-            description.remedy(Remedy::new("load nvidia_uvm and make the nodes").command("nvidia-modprobe -u -c 0"))
-        }
-        (Vendor::Nvidia, _) => {
-            description.remedy(Remedy::new("on the host, load nvidia_uvm and make the nodes, now and at boot").command("nvidia-modprobe -u -c 0").needs_root())
-        }
-        _ => description.remedy(Remedy::new(format!("see in dmesg why {} made no node, and load it again", view.module())).needs_root()),
-    };
-    description.verify_command(format!("ls -l {}", path.quoted()))
-}
 }
 
 fn absent(view: &GpuView) -> Vec<Text> {

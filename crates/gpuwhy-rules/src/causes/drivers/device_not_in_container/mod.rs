@@ -1,17 +1,14 @@
 mod state;
 
-use super::live::GpuFault;
-use super::reading::hypothesis;
+pub use self::state::is_left_out;
+use super::live::{CANNOT_REACH, FINDS_NONE, GpuFault, consult, survey};
+use super::reading::{bare_container, best_message, hypothesis};
 use crate::engine::prelude::*;
 
-pub use self::state::is_left_out;
-use super::live::{CANNOT_REACH, FINDS_NONE, consult, survey};
-use super::reading::{bare_container, best_message};
-
-pub const CAUSE: Cause = Cause::new(CauseId::DeviceNotInContainer, rule).about(super::live::NO_ACCESS)
+pub const CAUSE: Cause = Cause::new(CauseId::DeviceNotInContainer, rule)
+    .about(super::live::NO_ACCESS)
     .beats(&[CauseId::LibraryMissing])
     .checked_by(|case, hypotheses| survey(case, hypotheses, state::look));
-
 
 pub enum NotPassedIn<'a> {
     Reported(&'a Symptom),
@@ -35,10 +32,12 @@ impl GpuFault for NotPassedIn<'_> {
 }
 
 fn rule<'a>(case: &Case<'a>, hypotheses: &mut Hypotheses<'_, 'a>) {
-let found = reported(case);
-if let Some(found) = found { hypotheses.propose(hypothesis(found), &NotPassedIn::Reported(found.symptom)); }
+    let found = reported(case);
+    if let Some(found) = found {
+        hypotheses.propose(hypothesis(found), &NotPassedIn::Reported(found.symptom));
+    }
     let own = &[kind::GPU_NODE_ABSENT, kind::CONTAINER_LACKS_GPU, kind::NVML_BLOCKED];
-    consult(case, hypotheses, found,  &[FINDS_NONE, CANNOT_REACH, own], state::look);
+    consult(case, hypotheses, found, &[FINDS_NONE, CANNOT_REACH, own], state::look);
 }
 
 fn reported<'a>(case: &Case<'a>) -> Option<Match<'a>> {
@@ -66,23 +65,30 @@ fn reported<'a>(case: &Case<'a>) -> Option<Match<'a>> {
 }
 
 fn as_reported(case: &Case, message: &Symptom, certainty: Certainty) -> Description {
-
     let description = match message.field(field::HOST) {
-Some(_) => {
-            Description::new( "container", "the container engine is not set up to pass GPUs to a container")
-                .remedy(Remedy::new("install the NVIDIA Container Toolkit on the host").needs_root())
-                .remedy(Remedy::new("register it with Docker").command("nvidia-ctk runtime configure --runtime=docker && systemctl restart docker").needs_root())
-                .remedy(Remedy::new("or, for CDI, describe the GPUs").command("nvidia-ctk cdi generate --output=/etc/cdi/nvidia.yaml").needs_root())
-        }
+        Some(_) => Description::new("container", "the container engine is not set up to pass GPUs to a container")
+            .remedy(Remedy::new("install the NVIDIA Container Toolkit on the host").needs_root())
+            .remedy(
+                Remedy::new("register it with Docker")
+                    .command("nvidia-ctk runtime configure --runtime=docker && systemctl restart docker")
+                    .needs_root(),
+            )
+            .remedy(
+                Remedy::new("or, for CDI, describe the GPUs")
+                    .command("nvidia-ctk cdi generate --output=/etc/cdi/nvidia.yaml")
+                    .needs_root(),
+            ),
         None => {
             let headline = match certainty {
-Certainty::Sure => "the container was not given the GPU's devices or its driver's libraries",
-Certainty::Unsure => "if this ran in a container, it may not have been given the GPU",
+                Certainty::Sure => "the container was not given the GPU's devices or its driver's libraries",
+                Certainty::Unsure => "if this ran in a container, it may not have been given the GPU",
             };
-            Description::new( "container", headline)
+            Description::new("container", headline)
                 .citing(bare_container(case))
                 .remedy(Remedy::new("for NVIDIA, start it with docker run --gpus all, or apptainer exec --nv"))
-                .remedy(Remedy::new("for AMD, with --device /dev/kfd --device /dev/dri, or --rocm; for Intel, with --device /dev/dri"))
+                .remedy(Remedy::new(
+                    "for AMD, with --device /dev/kfd --device /dev/dri, or --rocm; for Intel, with --device /dev/dri",
+                ))
                 .remedy(Remedy::new("in Kubernetes, ask for the GPU under resources.limits"))
         }
     };

@@ -1,11 +1,10 @@
-use gpuwhy_model::FailedCall;
-use super::NotPassedIn;
-use crate::engine::prelude::*;
 use gpuwhy_model::facts::{FileKind, GpuNode, StrayCopies, Vendor};
-use gpuwhy_model::{Errno};
+use gpuwhy_model::{Errno, FailedCall};
 
+use super::NotPassedIn;
 use crate::causes::drivers::allocation::job_without_gpu;
 use crate::causes::drivers::view::{GpuView, card_name};
+use crate::engine::prelude::*;
 
 /// Whether this is a container with a `/dev` of its own, into which no GPU was put.
 pub fn is_left_out(view: &GpuView) -> bool {
@@ -22,10 +21,11 @@ pub fn is_left_out(view: &GpuView) -> bool {
 }
 
 pub struct Container<'a> {
-view: GpuView<'a>, engine: &'a str,
-/// If not, it lacks the driver's libraries.
-lacks_nodes: bool,
-pub call: Option<&'a FailedCall>,
+    view: GpuView<'a>,
+    engine: &'a str,
+    /// If not, it lacks the driver's libraries.
+    lacks_nodes: bool,
+    pub call: Option<&'a FailedCall>,
 }
 
 pub fn look<'a>(view: &GpuView<'a>) -> Machine<NotPassedIn<'a>> {
@@ -35,40 +35,47 @@ pub fn look<'a>(view: &GpuView<'a>) -> Machine<NotPassedIn<'a>> {
         return Machine::Silent;
     }
     let lacks_nodes = is_left_out(view);
-if !lacks_nodes && view.nodes().is_empty() { return Machine::Silent; }
-if !lacks_nodes && (view.vendor != Vendor::Nvidia || has_libcuda(view)) {
-    return Machine::Refutes("the container has the GPU's device nodes".into());
-}
-let is_wrong = if lacks_nodes { !view.is_check() || is_meant_for_gpus(view) } else { needs_libcuda(view) };
-if !is_wrong { return Machine::Silent; }
-let call = view.failed_opens().map(|(_, call)| call).find(|call| lacks_nodes && call.errno == Errno::ENOENT);
-let host_may_have_none = lacks_nodes && view.cards().is_empty() && !view.is_loaded() && view.gpus.sees_pci && !is_meant_for_gpus(view);
+    if !lacks_nodes && view.nodes().is_empty() {
+        return Machine::Silent;
+    }
+    if !lacks_nodes && (view.vendor != Vendor::Nvidia || has_libcuda(view)) {
+        return Machine::Refutes("the container has the GPU's device nodes".into());
+    }
+    let is_wrong = if lacks_nodes { !view.is_check() || is_meant_for_gpus(view) } else { needs_libcuda(view) };
+    if !is_wrong {
+        return Machine::Silent;
+    }
+    let call = view.failed_opens().map(|(_, call)| call).find(|call| lacks_nodes && call.errno == Errno::ENOENT);
+    let host_may_have_none =
+        lacks_nodes && view.cards().is_empty() && !view.is_loaded() && view.gpus.sees_pci && !is_meant_for_gpus(view);
 
     let fault = NotPassedIn::Seen(Container { view: view.clone(), engine, lacks_nodes, call });
-if host_may_have_none { Machine::Suggests(fault) } else { Machine::Confirms(fault) }
+    if host_may_have_none { Machine::Suggests(fault) } else { Machine::Confirms(fault) }
 }
 
 impl Container<'_> {
-pub fn describe(&self) -> Description {
-let Container { ref view, engine, lacks_nodes, call } = *self;
-let description = if lacks_nodes { without_nodes(view, engine, call) } else { without_libraries(view, engine) };
-let how = match (engine, view.vendor) {
-        ("kubernetes", Vendor::Nvidia) => "ask for nvidia.com/gpu under the pod's resources.limits",
-        ("kubernetes", Vendor::Amd) => "ask for amd.com/gpu under the pod's resources.limits",
-        ("kubernetes", _) => "ask for gpu.intel.com/i915 under the pod's resources.limits",
-        ("apptainer", Vendor::Nvidia) => "start it with apptainer exec --nv",
-        ("apptainer", Vendor::Amd) => "start it with apptainer exec --rocm",
-        ("apptainer", _) => "start it with apptainer exec --bind /dev/dri",
-        ("enroot", Vendor::Nvidia) => {
-            "start it with NVIDIA_VISIBLE_DEVICES=all and NVIDIA_DRIVER_CAPABILITIES=compute,utility"
-        }
-        ("podman", Vendor::Nvidia) => "start it with podman run --device nvidia.com/gpu=all",
-        (_, Vendor::Nvidia) => "start it with docker run --gpus all",
-        (_, Vendor::Amd) => "start it with --device /dev/kfd --device /dev/dri",
-        _ => "start it with --device /dev/dri",
-    };
-    description.remedy(Remedy::new(how)).verify_command("ls /dev/nvidia* /dev/kfd /dev/dri  # here, and on the host")
-}
+    pub fn describe(&self) -> Description {
+        let Container { ref view, engine, lacks_nodes, call } = *self;
+        let description = if lacks_nodes { without_nodes(view, engine, call) } else { without_libraries(view, engine) };
+        let how = match (engine, view.vendor) {
+            ("kubernetes", Vendor::Nvidia) => "ask for nvidia.com/gpu under the pod's resources.limits",
+            ("kubernetes", Vendor::Amd) => "ask for amd.com/gpu under the pod's resources.limits",
+            ("kubernetes", _) => "ask for gpu.intel.com/i915 under the pod's resources.limits",
+            ("apptainer", Vendor::Nvidia) => "start it with apptainer exec --nv",
+            ("apptainer", Vendor::Amd) => "start it with apptainer exec --rocm",
+            ("apptainer", _) => "start it with apptainer exec --bind /dev/dri",
+            ("enroot", Vendor::Nvidia) => {
+                "start it with NVIDIA_VISIBLE_DEVICES=all and NVIDIA_DRIVER_CAPABILITIES=compute,utility"
+            }
+            ("podman", Vendor::Nvidia) => "start it with podman run --device nvidia.com/gpu=all",
+            (_, Vendor::Nvidia) => "start it with docker run --gpus all",
+            (_, Vendor::Amd) => "start it with --device /dev/kfd --device /dev/dri",
+            _ => "start it with --device /dev/dri",
+        };
+        description
+            .remedy(Remedy::new(how))
+            .verify_command("ls /dev/nvidia* /dev/kfd /dev/dri  # here, and on the host")
+    }
 }
 
 fn is_meant_for_gpus(view: &GpuView) -> bool {
@@ -80,7 +87,7 @@ fn is_meant_for_gpus(view: &GpuView) -> bool {
         }
         Vendor::Amd => view.case.file(view.who, "/opt/rocm").is_some(),
         _ => false,
-}
+    }
 }
 
 fn without_nodes(view: &GpuView, engine: &str, call: Option<&FailedCall>) -> Description {
@@ -90,15 +97,16 @@ fn without_nodes(view: &GpuView, engine: &str, call: Option<&FailedCall>) -> Des
         Vendor::Amd => "/dev/kfd or /dev/dri/renderD128",
         _ => "/dev/dri/renderD128",
     };
-    
+
     let headline = format!("this container ({engine}) was not given the {} GPU: it has no {nodes}", view.vendor);
     let mut description = Description::new("container", headline).stating(view.failure(call)).stating(view.driver());
     if let Some(card) = view.cards().first() {
         description = description.because(format!("the host has {}", card_name(card)), "/sys/bus/pci/devices");
     } else if !view.is_loaded() {
-        description = description.because(format!("nothing here shows whether the host has a GPU from {}", view.vendor), "/sys");
-        }
-description
+        description =
+            description.because(format!("nothing here shows whether the host has a GPU from {}", view.vendor), "/sys");
+    }
+    description
 }
 
 fn has_libcuda(view: &GpuView) -> bool {
@@ -109,9 +117,11 @@ fn has_libcuda(view: &GpuView) -> bool {
 
 /// A copy that is merely off the loader's path is another cause.
 fn needs_libcuda(view: &GpuView) -> bool {
-let Some(process) = view.process else { return false };
+    let Some(process) = view.process else { return false };
     let was_sought = process.misses.iter().any(|miss| miss.path.name() == "libcuda.so.1");
-    if !was_sought && !view.says(&[kind::NO_CUDA_DRIVER]) { return false; }
+    if !was_sought && !view.says(&[kind::NO_CUDA_DRIVER]) {
+        return false;
+    }
     let near = vec![process.program.clone()];
     let strays = view.case.ask(StrayCopies { who: view.who, name: "libcuda.so.1".into(), near });
     let is_real = |file: &Text| !["/stubs/", "/compat/"].iter().any(|dir| file.lossy().contains(dir));
@@ -121,11 +131,12 @@ let Some(process) = view.process else { return false };
 fn without_libraries(view: &GpuView, engine: &str) -> Description {
     let headline = format!("this container ({engine}) has the GPU's nodes, but not the host driver's libcuda.so.1");
     let description = Description::new("container", headline).stating(view.driver());
-    let description = description.because("there is no libcuda.so.1 on the loader's path or in the usual places", "loader");
+    let description =
+        description.because("there is no libcuda.so.1 on the loader's path or in the usual places", "loader");
     match view.case.variable(view.who, "NVIDIA_DRIVER_CAPABILITIES") {
         Some(value) if !value.lossy().contains("compute") && *value != "all" => {
             description.remedy(Remedy::new(format!("start it with NVIDIA_DRIVER_CAPABILITIES=compute,{value}")))
         }
         _ => description,
-}
+    }
 }

@@ -1,15 +1,12 @@
 mod state;
 
-use super::live::GpuFault;
-use super::reading::hypothesis;
+use super::live::{CANNOT_REACH, FINDS_NONE, GpuFault, consult, survey};
+use super::reading::{best_message, hypothesis};
 use crate::engine::prelude::*;
 
-use super::live::{CANNOT_REACH, FINDS_NONE, consult, survey};
-use super::reading::{NO_GPU, best_message};
-
-pub const CAUSE: Cause = Cause::new(CauseId::DevicePermission, rule).about(super::live::NO_ACCESS)
+pub const CAUSE: Cause = Cause::new(CauseId::DevicePermission, rule)
+    .about(super::live::NO_ACCESS)
     .checked_by(|case, hypotheses| survey(case, hypotheses, state::look));
-
 
 pub enum NotAllowed<'a> {
     Reported(&'a Symptom),
@@ -33,10 +30,12 @@ impl GpuFault for NotAllowed<'_> {
 }
 
 fn rule<'a>(case: &Case<'a>, hypotheses: &mut Hypotheses<'_, 'a>) {
-let found = reported(case);
-if let Some(found) = found { hypotheses.propose(hypothesis(found), &NotAllowed::Reported(found.symptom)); }
+    let found = reported(case);
+    if let Some(found) = found {
+        hypotheses.propose(hypothesis(found), &NotAllowed::Reported(found.symptom));
+    }
     let own = &[kind::GPU_NODE_REFUSED, kind::NVML_NO_PERMISSION];
-    consult(case, hypotheses, found,  &[FINDS_NONE, CANNOT_REACH, own], state::look);
+    consult(case, hypotheses, found, &[FINDS_NONE, CANNOT_REACH, own], state::look);
 }
 
 fn reported<'a>(case: &Case<'a>) -> Option<Match<'a>> {
@@ -52,7 +51,13 @@ fn reported<'a>(case: &Case<'a>) -> Option<Match<'a>> {
             (kind::NVML_NO_PERMISSION, Usual.raised_if(outside || listed.is_some())),
             (
                 kind::HSA_INIT_FAILED,
-                if outside { NearlyAlways } else if case.has(kind::KFD_HAS_NO_GPU) { Rare } else { Usual },
+                if outside {
+                    NearlyAlways
+                } else if case.has(kind::KFD_HAS_NO_GPU) {
+                    Rare
+                } else {
+                    Usual
+                },
             ),
             (kind::NO_HIP_DEVICE, Usual.raised_if(outside)),
             (kind::NO_LEVEL_ZERO_DEVICE, Usual.raised_if(outside)),
@@ -70,31 +75,48 @@ fn reported<'a>(case: &Case<'a>) -> Option<Match<'a>> {
 }
 
 fn as_reported(case: &Case, message: &Symptom, certainty: Certainty) -> Description {
-let Groups { listed, id, group, member } = Groups::of(case);
+    let Groups { listed, id, group, member } = Groups::of(case);
 
     let node = message.field(field::PATH).unwrap_or("the GPU's device nodes");
     let headline = match certainty {
-Certainty::Sure => format!("this user is not allowed to open {node}"),
-Certainty::Unsure => format!("this user may be outside the group that can open {node}"),
+        Certainty::Sure => format!("this user is not allowed to open {node}"),
+        Certainty::Unsure => format!("this user may be outside the group that can open {node}"),
     };
-    let description = Description::new( node, headline).citing(listed).citing(id.filter(|_| member.is_some()));
-    let description = match group.filter(|group| member != Some(true) && !["root", "nogroup", "nobody"].contains(group)) {
-        Some(group) => description.remedy(Remedy::new(format!("add the user to the group {group}, who must then log in again")).command(format!("usermod -aG {} \"${{SUDO_USER:-$USER}}\"", Text::from(group).quoted())).needs_root()),
-        None => description.remedy(Remedy::new("add the user to the group that owns the node, often render or video, and log in again").needs_root()),
+    let description = Description::new(node, headline).citing(listed).citing(id.filter(|_| member.is_some()));
+    let description = match group.filter(|group| member != Some(true) && !["root", "nogroup", "nobody"].contains(group))
+    {
+        Some(group) => description.remedy(
+            Remedy::new(format!("add the user to the group {group}, who must then log in again"))
+                .command(format!("usermod -aG {} \"${{SUDO_USER:-$USER}}\"", Text::from(group).quoted()))
+                .needs_root(),
+        ),
+        None => description.remedy(
+            Remedy::new("add the user to the group that owns the node, often render or video, and log in again")
+                .needs_root(),
+        ),
     };
     description
         .remedy(Remedy::new("in a container, pass the number that this group has on the host with --group-add"))
-        
         .verify_command("ls -l /dev/kfd /dev/dri/renderD* /dev/nvidia*; id")
 }
 
 /// What the log shows of the node's group and the user's.
-struct Groups<'a> { listed: Option<&'a Symptom>, id: Option<&'a Symptom>, group: Option<&'a str>, member: Option<bool> }
+struct Groups<'a> {
+    listed: Option<&'a Symptom>,
+    id: Option<&'a Symptom>,
+    group: Option<&'a str>,
+    member: Option<bool>,
+}
 
 impl<'a> Groups<'a> {
-fn of(case: &Case<'a>) -> Groups<'a> {
-let listed = case.symptom(kind::GPU_NODE_LISTED); let group = listed.into_iter().chain(case.symptoms(kind::GPU_NODE_REFUSED)).find_map(|line| line.field(field::GROUP)); let id = case.symptoms(kind::USER_GROUPS_LISTED).find(|id| id.number(field::UID) != Some(0)); let member = group.zip(id.and_then(|id| id.field(field::GROUPS))).map(|(group, groups)| groups.split([',', '(', ')']).any(|name| name == group));
-Groups { listed, id, group, member }
+    fn of(case: &Case<'a>) -> Groups<'a> {
+        let listed = case.symptom(kind::GPU_NODE_LISTED);
+        let group =
+            listed.into_iter().chain(case.symptoms(kind::GPU_NODE_REFUSED)).find_map(|line| line.field(field::GROUP));
+        let id = case.symptoms(kind::USER_GROUPS_LISTED).find(|id| id.number(field::UID) != Some(0));
+        let member = group
+            .zip(id.and_then(|id| id.field(field::GROUPS)))
+            .map(|(group, groups)| groups.split([',', '(', ')']).any(|name| name == group));
+        Groups { listed, id, group, member }
+    }
 }
-}
-

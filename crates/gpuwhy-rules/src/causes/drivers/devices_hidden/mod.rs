@@ -1,15 +1,12 @@
 mod state;
 
-use super::live::GpuFault;
-use super::reading::hypothesis;
+use super::live::{FINDS_NONE, GpuFault, consult, survey};
+use super::reading::{NO_GPU, best_message, hypothesis};
 use crate::engine::prelude::*;
 
-use super::live::{FINDS_NONE, consult, survey};
-use super::reading::{NO_GPU, best_message};
-
-pub const CAUSE: Cause = Cause::new(CauseId::DevicesHidden, rule).about(super::live::NO_ACCESS)
+pub const CAUSE: Cause = Cause::new(CauseId::DevicesHidden, rule)
+    .about(super::live::NO_ACCESS)
     .checked_by(|case, hypotheses| survey(case, hypotheses, state::look));
-
 
 pub enum Hidden<'a> {
     Reported(&'a Symptom),
@@ -29,10 +26,12 @@ impl Fault for Hidden<'_> {
 impl GpuFault for Hidden<'_> {}
 
 fn rule<'a>(case: &Case<'a>, hypotheses: &mut Hypotheses<'_, 'a>) {
-let found = reported(case);
-if let Some(found) = found { hypotheses.propose(hypothesis(found), &Hidden::Reported(found.symptom)); }
+    let found = reported(case);
+    if let Some(found) = found {
+        hypotheses.propose(hypothesis(found), &Hidden::Reported(found.symptom));
+    }
     let own = &[kind::INVALID_DEVICE_NUMBER];
-    consult(case, hypotheses, found,  &[FINDS_NONE, own], state::look);
+    consult(case, hypotheses, found, &[FINDS_NONE, own], state::look);
 }
 
 fn reported<'a>(case: &Case<'a>) -> Option<Match<'a>> {
@@ -56,21 +55,29 @@ fn reported<'a>(case: &Case<'a>) -> Option<Match<'a>> {
 }
 
 fn as_reported(case: &Case, message: &Symptom, certainty: Certainty) -> Description {
-let settings = || case.symptoms(kind::GPU_SELECTION);
-let hiding = settings().find(|setting| hides_every_gpu(case, setting));
+    let settings = || case.symptoms(kind::GPU_SELECTION);
+    let hiding = settings().find(|setting| hides_every_gpu(case, setting));
 
     let setting = hiding.or(settings().next());
-    let name = setting.and_then(|setting| setting.field(field::NAME)).unwrap_or(if kind::NO_HIP_DEVICE.matches(message) { "ROCR_VISIBLE_DEVICES" } else if kind::NO_LEVEL_ZERO_DEVICE.matches(message) { "ZE_AFFINITY_MASK" } else { "CUDA_VISIBLE_DEVICES" });
+    let name =
+        setting.and_then(|setting| setting.field(field::NAME)).unwrap_or(if kind::NO_HIP_DEVICE.matches(message) {
+            "ROCR_VISIBLE_DEVICES"
+        } else if kind::NO_LEVEL_ZERO_DEVICE.matches(message) {
+            "ZE_AFFINITY_MASK"
+        } else {
+            "CUDA_VISIBLE_DEVICES"
+        });
     let headline = match hiding.and_then(|hiding| hiding.field(field::VALUE)).filter(|_| certainty == Certainty::Sure) {
         Some("") => format!("{name} is set but empty, which hides every GPU"),
         Some(value) => format!("{name}={value} names no GPU of this machine, which hides them all"),
         None => format!("{name} may be hiding the GPU that the program wants"),
     };
-    Description::new( name, headline)
+    Description::new(name, headline)
         .citing(setting)
         .remedy(Remedy::new("outside a batch job, unset the variable").command(format!("unset {name}")))
-        .remedy(Remedy::new("see whether the program sets it itself, and number the visible GPUs from 0 whatever the variable lists"))
-        
+        .remedy(Remedy::new(
+            "see whether the program sets it itself, and number the visible GPUs from 0 whatever the variable lists",
+        ))
         .verify_command("env | grep -E 'VISIBLE_DEVICES|ZE_AFFINITY_MASK'; grep -rn --include='*.py' VISIBLE_DEVICES .")
 }
 

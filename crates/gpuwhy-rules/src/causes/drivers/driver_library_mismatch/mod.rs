@@ -1,15 +1,12 @@
 mod state;
 
-use super::live::GpuFault;
-use super::reading::hypothesis;
+use super::live::{FINDS_NONE, GpuFault, consult, survey};
+use super::reading::{best_message, driver_version, hypothesis};
 use crate::engine::prelude::*;
 
-use super::live::{FINDS_NONE, consult, survey};
-use super::reading::{best_message, driver_version};
-
-pub const CAUSE: Cause = Cause::new(CauseId::DriverLibraryMismatch, rule).about(super::live::NO_ACCESS)
+pub const CAUSE: Cause = Cause::new(CauseId::DriverLibraryMismatch, rule)
+    .about(super::live::NO_ACCESS)
     .checked_by(|case, hypotheses| survey(case, hypotheses, state::look));
-
 
 const REBOOT: &str = "a reboot changes nothing while the module on disk or in the initramfs is the old one";
 
@@ -24,17 +21,19 @@ impl Fault for Mismatch<'_> {
             Mismatch::Reported(message) => as_reported(case, message, certainty),
             Mismatch::Seen(seen) => seen.describe(),
         }
-}
+    }
 }
 
 impl GpuFault for Mismatch<'_> {}
 
 fn rule<'a>(case: &Case<'a>, hypotheses: &mut Hypotheses<'_, 'a>) {
-let found = reported(case);
-if let Some(found) = found { hypotheses.propose(hypothesis(found), &Mismatch::Reported(found.symptom)); }
+    let found = reported(case);
+    if let Some(found) = found {
+        hypotheses.propose(hypothesis(found), &Mismatch::Reported(found.symptom));
+    }
     let own =
         &[kind::DRIVER_VERSIONS_DIFFER, kind::CUDA_COMPAT_REFUSED, kind::CUDA_INIT_FAILED, kind::CUDA_UNKNOWN_ERROR];
-    consult(case, hypotheses, found,  &[FINDS_NONE, own], state::look);
+    consult(case, hypotheses, found, &[FINDS_NONE, own], state::look);
 }
 
 fn reported<'a>(case: &Case<'a>) -> Option<Match<'a>> {
@@ -48,7 +47,6 @@ fn reported<'a>(case: &Case<'a>) -> Option<Match<'a>> {
 }
 
 fn as_reported(case: &Case, message: &Symptom, certainty: Certainty) -> Description {
-
     let loaded = driver_version(case);
     let listed = case.symptom(kind::DRIVER_LIBRARY_VERSION);
     let module = message.field(field::DRIVER).or(loaded.map(|(version, _)| version));
@@ -57,12 +55,20 @@ fn as_reported(case: &Case, message: &Symptom, certainty: Certainty) -> Descript
     let are = certainty.pick("are", "may be");
     let headline =
         format!("the loaded NVIDIA module{module} and the driver's libraries{library} {are} of different versions");
-    Description::new( "NVIDIA driver", headline)
+    Description::new("NVIDIA driver", headline)
         .citing(loaded.map(|(_, line)| line))
         .citing(listed)
-        .remedy(Remedy::new("in a container, take the image's compat directory off the library path, so that the host's libcuda is used"))
-        .remedy(Remedy::new("if modinfo nvidia shows the libraries' version, reboot or reload the modules").needs_root())
-        .remedy(Remedy::new("if it does not, reinstall the whole driver from one source and rebuild the initramfs").needs_root())
-        
-        .avoid(REBOOT).verify_command("cat /proc/driver/nvidia/version; modinfo -F version nvidia; ldconfig -p | grep libcuda.so")
+        .remedy(Remedy::new(
+            "in a container, take the image's compat directory off the library path, so that the host's libcuda is \
+             used",
+        ))
+        .remedy(
+            Remedy::new("if modinfo nvidia shows the libraries' version, reboot or reload the modules").needs_root(),
+        )
+        .remedy(
+            Remedy::new("if it does not, reinstall the whole driver from one source and rebuild the initramfs")
+                .needs_root(),
+        )
+        .avoid(REBOOT)
+        .verify_command("cat /proc/driver/nvidia/version; modinfo -F version nvidia; ldconfig -p | grep libcuda.so")
 }

@@ -1,15 +1,19 @@
-use super::Mismatch;
-use crate::engine::prelude::*;
 use gpuwhy_model::facts::{GpuLibrary, Reason, Vendor, is_nvidia_version};
 use gpuwhy_model::{Change, Content, Usage};
 
+use super::Mismatch;
 use crate::causes::drivers::view::GpuView;
+use crate::engine::prelude::*;
 use crate::support::changes::directory;
 
 const SUBJECT: &str = "NVIDIA driver";
 const RELOAD: &str = "modprobe -r nvidia_drm nvidia_modeset nvidia_uvm nvidia && modprobe nvidia";
 
-pub struct Versions<'a> { view: GpuView<'a>, loaded: &'a str, other: Other<'a> }
+pub struct Versions<'a> {
+    view: GpuView<'a>,
+    loaded: &'a str,
+    other: Other<'a>,
+}
 
 /// What is of another version than the loaded module.
 enum Other<'a> {
@@ -22,9 +26,12 @@ impl Versions<'_> {
         let loaded = self.loaded;
         match self.other {
             Other::Library(file) => mismatch(&self.view, loaded, file),
-            Other::ModuleOnDisk { path, version } => Description::new(SUBJECT, format!("the NVIDIA module on disk is {version}, and the next boot replaces {loaded} with it"))
-                .because(format!("{path} is {version}"), path)
-                .remedy(Remedy::new("install the module and the libraries of one release before that boot").needs_root()),
+            Other::ModuleOnDisk { path, version } => Description::new(
+                SUBJECT,
+                format!("the NVIDIA module on disk is {version}, and the next boot replaces {loaded} with it"),
+            )
+            .because(format!("{path} is {version}"), path)
+            .remedy(Remedy::new("install the module and the libraries of one release before that boot").needs_root()),
         }
     }
 }
@@ -34,7 +41,7 @@ pub fn look<'a>(view: &GpuView<'a>) -> Machine<Mismatch<'a>> {
         return Machine::Silent;
     };
     let confirmed = |other| Machine::Confirms(Mismatch::Seen(Versions { view: view.clone(), loaded, other }));
-let is_said = view.says(&[kind::DRIVER_VERSIONS_DIFFER, kind::CUDA_COMPAT_REFUSED]);
+    let is_said = view.says(&[kind::DRIVER_VERSIONS_DIFFER, kind::CUDA_COMPAT_REFUSED]);
     let (cuda, nvml) = (in_use(view, "libcuda.so."), in_use(view, "libnvidia-ml.so."));
     let differs = |file: &&Text| version(file).is_some_and(|version| numbers(&version) != numbers(loaded));
     // Forward compatibility: data-centre GPUs take a libcuda that is newer than the module.
@@ -95,7 +102,8 @@ fn mismatch<'a>(view: &GpuView<'a>, loaded: &str, file: &Text) -> Description {
         let first = directory(case, who, "driver", link, "LD_LIBRARY_PATH", Usage::First(String::new()));
         description = description.remedy(case.remedy_by(who, "put the matching library first", first));
         if found.is_none() {
-            description = description.remedy(case.remedy_by(who, "or preload it", [Change::prepend("LD_PRELOAD", &right.file)]));
+            description =
+                description.remedy(case.remedy_by(who, "or preload it", [Change::prepend("LD_PRELOAD", &right.file)]));
         }
         return description.avoid("a reboot or a new driver leaves the stray copy where it is");
     }
@@ -105,17 +113,22 @@ fn mismatch<'a>(view: &GpuView<'a>, loaded: &str, file: &Text) -> Description {
     }
     let reinstall = format!("reinstall the whole driver at {theirs} from one source, and rebuild the initramfs");
     let description = match disk {
-        Some((_, version)) if *version == theirs => {
-            description.remedy(Remedy::new("stop what uses the GPUs and reload the modules, or reboot").command(RELOAD).needs_root())
-        }
+        Some((_, version)) if *version == theirs => description.remedy(
+            Remedy::new("stop what uses the GPUs and reload the modules, or reboot").command(RELOAD).needs_root(),
+        ),
         Some(_) => description.remedy(Remedy::new(reinstall).needs_root()),
         None if view.container().is_some() => description
-            .remedy(Remedy::new(format!("take {file} out of the image, and let the runtime bring in the host's libraries")))
+            .remedy(Remedy::new(format!(
+                "take {file} out of the image, and let the runtime bring in the host's libraries"
+            )))
             .remedy(Remedy::new("if the host's driver was just updated, reload its modules or reboot it").needs_root()),
         None => description
-            .remedy(Remedy::new(format!("if modinfo -F version nvidia says {theirs}, reload the modules or reboot")).command(RELOAD).needs_root())
+            .remedy(
+                Remedy::new(format!("if modinfo -F version nvidia says {theirs}, reload the modules or reboot"))
+                    .command(RELOAD)
+                    .needs_root(),
+            )
             .remedy(Remedy::new(format!("if not, {reinstall}")).needs_root()),
-};
-description.avoid(super::REBOOT)
-    
+    };
+    description.avoid(super::REBOOT)
 }

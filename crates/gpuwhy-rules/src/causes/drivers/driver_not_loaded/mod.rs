@@ -1,15 +1,12 @@
 mod state;
 
-use super::live::GpuFault;
-use super::reading::hypothesis;
+use super::live::{CANNOT_REACH, FINDS_NONE, GpuFault, consult, survey};
+use super::reading::{best_message, hypothesis, module};
 use crate::engine::prelude::*;
 
-use super::live::{CANNOT_REACH, FINDS_NONE, consult, survey};
-use super::reading::{best_message, module};
-
-pub const CAUSE: Cause = Cause::new(CauseId::DriverNotLoaded, rule).about(super::live::NO_ACCESS)
+pub const CAUSE: Cause = Cause::new(CauseId::DriverNotLoaded, rule)
+    .about(super::live::NO_ACCESS)
     .checked_by(|case, hypotheses| survey(case, hypotheses, state::look));
-
 
 pub enum NotLoaded<'a> {
     Reported(&'a Symptom),
@@ -33,10 +30,12 @@ impl GpuFault for NotLoaded<'_> {
 }
 
 fn rule<'a>(case: &Case<'a>, hypotheses: &mut Hypotheses<'_, 'a>) {
-let found = reported(case);
-if let Some(found) = found { hypotheses.propose(hypothesis(found), &NotLoaded::Reported(found.symptom)); }
+    let found = reported(case);
+    if let Some(found) = found {
+        hypotheses.propose(hypothesis(found), &NotLoaded::Reported(found.symptom));
+    }
     let own = &[kind::GPU_NODE_ABSENT, kind::GPU_PROBE_FAILED, kind::KFD_HAS_NO_GPU, kind::HOST_LACKS_GPU_FILES];
-    consult(case, hypotheses, found,  &[FINDS_NONE, CANNOT_REACH, own], state::look);
+    consult(case, hypotheses, found, &[FINDS_NONE, CANNOT_REACH, own], state::look);
 }
 
 fn reported<'a>(case: &Case<'a>) -> Option<Match<'a>> {
@@ -74,22 +73,34 @@ fn reported<'a>(case: &Case<'a>) -> Option<Match<'a>> {
 }
 
 fn as_reported(case: &Case, message: &Symptom, certainty: Certainty) -> Description {
-let (unreachable, build) = (case.symptom(kind::GPU_DRIVER_UNREACHABLE), case.symptom(kind::DKMS_BUILD_FAILED));
-let never_built = case.symptom(kind::DKMS_NEVER_BUILT).filter(|_| unreachable.is_some());
- let module = module(case);
+    let (unreachable, build) = (case.symptom(kind::GPU_DRIVER_UNREACHABLE), case.symptom(kind::DKMS_BUILD_FAILED));
+    let never_built = case.symptom(kind::DKMS_NEVER_BUILT).filter(|_| unreachable.is_some());
+    let module = module(case);
     let kernel = message.field(field::KERNEL).or(build.and_then(|build| build.field(field::KERNEL)));
     let headline = match (certainty, kernel) {
-(Certainty::Sure, Some(kernel)) => format!("kernel {kernel} has no {module} module that it can load"),
+        (Certainty::Sure, Some(kernel)) => format!("kernel {kernel} has no {module} module that it can load"),
         (Certainty::Sure, None) => format!("the running kernel has no {module} module that it can load"),
         _ => "the GPU's kernel driver may not be loaded, or may not have taken the GPU into use".to_owned(),
     };
     let kernel = kernel.map_or("\"$(uname -r)\"".to_owned(), |kernel| Text::from(kernel).quoted());
-    Description::new( module, headline)
+    Description::new(module, headline)
         .citing(unreachable.filter(|other| other.line != message.line))
         .citing(never_built)
-        .remedy(Remedy::new("load the module; if that fails, dmesg says why").command(format!("modprobe {module}")).needs_root())
-        .remedy(Remedy::new("if there is none for this kernel, install the kernel's headers and build it").command(format!("dkms autoinstall -k {kernel}")).needs_root())
-        .remedy(Remedy::new("if it does not build or rejects the GPU, install a driver release that supports this kernel and GPU").needs_root())
-        
+        .remedy(
+            Remedy::new("load the module; if that fails, dmesg says why")
+                .command(format!("modprobe {module}"))
+                .needs_root(),
+        )
+        .remedy(
+            Remedy::new("if there is none for this kernel, install the kernel's headers and build it")
+                .command(format!("dkms autoinstall -k {kernel}"))
+                .needs_root(),
+        )
+        .remedy(
+            Remedy::new(
+                "if it does not build or rejects the GPU, install a driver release that supports this kernel and GPU",
+            )
+            .needs_root(),
+        )
         .verify_command("lspci -k | grep -A3 -E 'VGA|3D|Display'; dkms status")
 }

@@ -1,10 +1,9 @@
-use gpuwhy_model::FailedCall;
-use super::NotLoaded;
-use crate::engine::prelude::*;
 use gpuwhy_model::facts::{GpuCard, Vendor};
-use gpuwhy_model::{Errno};
+use gpuwhy_model::{Errno, FailedCall};
 
+use super::NotLoaded;
 use crate::causes::drivers::view::{GpuView, card_name};
+use crate::engine::prelude::*;
 
 /// ENXIO and ENODEV: the node is there, and no driver is behind it.
 const NO_DRIVER: [Errno; 2] = [Errno(6), Errno(19)];
@@ -23,7 +22,9 @@ pub fn look<'a>(view: &GpuView<'a>) -> Machine<NotLoaded<'a>> {
     if view.is_loaded() {
         let has_none = !cards.is_empty() && !cards.iter().any(|card| view.drives(card));
         return match cards.iter().find(|card| card.driver.is_none()) {
-            Some(card) if has_none && view.gpu_nodes().is_empty() => Machine::Confirms(NotLoaded::Seen(Undriven { view: view.clone(), card: Some(card), call: None })),
+            Some(card) if has_none && view.gpu_nodes().is_empty() => {
+                Machine::Confirms(NotLoaded::Seen(Undriven { view: view.clone(), card: Some(card), call: None }))
+            }
             _ if has_none || view.says(&[kind::GPU_PROBE_FAILED, kind::KFD_HAS_NO_GPU]) => Machine::Silent,
             _ => refused_by_driver(view),
         };
@@ -40,49 +41,66 @@ pub fn look<'a>(view: &GpuView<'a>) -> Machine<NotLoaded<'a>> {
     }
 
     let call = call.or(view.failed_opens().map(|(_, call)| call).find(|call| call.errno == Errno::ENOENT));
-// Where the modules cannot be seen, the reason may be a signature.
-let may_be_rejected = view.gpus.signatures_required_by.is_some() && !view.is_check()
-    && disk.is_none_or(|disk| !disk.sees_modules && disk.path.is_none() && disk.blacklisted_in.is_none());
-let fault = NotLoaded::Seen(Undriven { view: view.clone(), card, call });
-if !may_be_rejected { Machine::Confirms(fault) } else { Machine::Suggests(fault) }
+    // Where the modules cannot be seen, the reason may be a signature.
+    let may_be_rejected = view.gpus.signatures_required_by.is_some()
+        && !view.is_check()
+        && disk.is_none_or(|disk| !disk.sees_modules && disk.path.is_none() && disk.blacklisted_in.is_none());
+    let fault = NotLoaded::Seen(Undriven { view: view.clone(), card, call });
+    if !may_be_rejected { Machine::Confirms(fault) } else { Machine::Suggests(fault) }
 }
 
 impl Undriven<'_> {
-pub fn describe(&self) -> Description {
-let Undriven { ref view, card, call } = *self;
-if let Some(card) = card.filter(|_| view.is_loaded()) { return not_taken(view, card); }
-let (module, disk) = (view.module(), view.module_file());
-let left_behind = disk.is_some_and(|disk| !disk.other_kernels.is_empty());
-let is_unbuilt = disk.is_some_and(|disk| disk.sees_modules && disk.path.is_none());
-let kernel = view.case.evidence.machine.as_ref().map_or("", |machine| &machine.kernel);
-    
-    let headline = match is_unbuilt {
-        true => format!("the {module} module is not loaded, and kernel {kernel} has none to load"),
-        false => format!("the {module} module is not loaded, so nothing drives the GPU"),
-    };
-    
-    let mut description = Description::new(module, headline).stating(view.failure(call)).critical_if(true);
-    if let Some(card) = card {
-        let driver = card.driver.as_deref().unwrap_or("no driver");
-        description = description.because(format!("{} is bound to {driver}", card_name(card)), "/sys/bus/pci/devices");
+    pub fn describe(&self) -> Description {
+        let Undriven { ref view, card, call } = *self;
+        if let Some(card) = card.filter(|_| view.is_loaded()) {
+            return not_taken(view, card);
+        }
+        let (module, disk) = (view.module(), view.module_file());
+        let left_behind = disk.is_some_and(|disk| !disk.other_kernels.is_empty());
+        let is_unbuilt = disk.is_some_and(|disk| disk.sees_modules && disk.path.is_none());
+        let kernel = view.case.evidence.machine.as_ref().map_or("", |machine| &machine.kernel);
+
+        let headline = match is_unbuilt {
+            true => format!("the {module} module is not loaded, and kernel {kernel} has none to load"),
+            false => format!("the {module} module is not loaded, so nothing drives the GPU"),
+        };
+
+        let mut description = Description::new(module, headline).stating(view.failure(call)).critical_if(true);
+        if let Some(card) = card {
+            let driver = card.driver.as_deref().unwrap_or("no driver");
+            description =
+                description.because(format!("{} is bound to {driver}", card_name(card)), "/sys/bus/pci/devices");
+        }
+        if let Some(disk) = disk.filter(|_| left_behind) {
+            description =
+                description.because(format!("it is built only for {}", disk.other_kernels.join(", ")), "/lib/modules");
+        }
+        if let Some(file) = disk.and_then(|disk| disk.blacklisted_in.as_ref()) {
+            description = description
+                .because(format!("{file} blacklists {module}"), file)
+                .remedy(Remedy::new(format!("take it out of {file}")).needs_root());
+        } else if let Some((what, file)) = view.gpus.signatures_required_by.as_ref().filter(|_| !is_unbuilt) {
+            description =
+                description.because(format!("{what}, so a module loads only if a trusted key signed it"), file);
+        }
+        let on_host = if view.container().is_some() { "on the host, " } else { "" };
+        description = match is_unbuilt {
+            true if left_behind => description.remedy(
+                Remedy::new(format!("{on_host}install this kernel's headers, then build the module and load it"))
+                    .command(format!("dkms autoinstall -k {} && modprobe {module}", Text::from(kernel).quoted()))
+                    .needs_root(),
+            ),
+            true => description.remedy(
+                Remedy::new(format!("{on_host}install {}'s driver for kernel {kernel}", view.vendor)).needs_root(),
+            ),
+            false => description.remedy(
+                Remedy::new(format!("{on_host}load it; if that fails, dmesg says why"))
+                    .command(format!("modprobe {module}"))
+                    .needs_root(),
+            ),
+        };
+        description.verify_command(format!("modprobe -n -v {module}; dkms status"))
     }
-    if let Some(disk) = disk.filter(|_| left_behind) {
-        description = description.because(format!("it is built only for {}", disk.other_kernels.join(", ")), "/lib/modules");
-    }
-    if let Some(file) = disk.and_then(|disk| disk.blacklisted_in.as_ref()) {
-        description = description.because(format!("{file} blacklists {module}"), file).remedy(Remedy::new(format!("take it out of {file}")).needs_root());
-    } else if let Some((what, file)) = view.gpus.signatures_required_by.as_ref().filter(|_| !is_unbuilt) {
-        description = description.because(format!("{what}, so a module loads only if a trusted key signed it"), file);
-        
-    }
-    let on_host = if view.container().is_some() { "on the host, " } else { "" };
-    description = match is_unbuilt {
-        true if left_behind => description.remedy(Remedy::new(format!("{on_host}install this kernel's headers, then build the module and load it")).command(format!("dkms autoinstall -k {} && modprobe {module}", Text::from(kernel).quoted())).needs_root()),
-        true => description.remedy(Remedy::new(format!("{on_host}install {}'s driver for kernel {kernel}", view.vendor)).needs_root()),
-        false => description.remedy(Remedy::new(format!("{on_host}load it; if that fails, dmesg says why")).command(format!("modprobe {module}")).needs_root()),
-    };
-    description.verify_command(format!("modprobe -n -v {module}; dkms status"))
-}
 }
 
 /// A card without a driver. Servers often leave the one in their CPU so.
@@ -96,8 +114,10 @@ fn not_taken<'a>(view: &GpuView<'a>, card: &GpuCard) -> Description {
     Description::new(view.module(), headline)
         .because(format!("{} is bound to no driver", card.address), "/sys/bus/pci/devices")
         .citing(view.logged(&[kind::GPU_PROBE_FAILED]).first().copied())
-        .remedy(Remedy::new("see in dmesg why, and install a driver release and firmware that support this GPU").needs_root())
-        
+        .remedy(
+            Remedy::new("see in dmesg why, and install a driver release and firmware that support this GPU")
+                .needs_root(),
+        )
 }
 
 /// NVIDIA's module binds first and starts the GPU at the first open, which can still fail.

@@ -1,11 +1,8 @@
 mod state;
 
-use super::live::GpuFault;
-use super::reading::hypothesis;
+use super::live::{GpuFault, consult};
+use super::reading::{best_message, hypothesis};
 use crate::engine::prelude::*;
-
-use super::live::consult;
-use super::reading::{best_message};
 
 pub const CAUSE: Cause = Cause::new(CauseId::DriverStaleAfterSuspend, rule).about(super::live::NO_ACCESS);
 
@@ -29,16 +26,17 @@ impl Fault for Stale<'_> {
 impl GpuFault for Stale<'_> {}
 
 fn rule<'a>(case: &Case<'a>, hypotheses: &mut Hypotheses<'_, 'a>) {
-let found = reported(case);
-if let Some(found) = found { hypotheses.propose(hypothesis(found), &Stale::Reported); }
+    let found = reported(case);
+    if let Some(found) = found {
+        hypotheses.propose(hypothesis(found), &Stale::Reported);
+    }
     let own = &[kind::CUDA_UNKNOWN_ERROR, kind::CUDA_BUSY, kind::CUDA_INIT_FAILED];
-    consult(case, hypotheses, found,  &[own], state::look);
+    consult(case, hypotheses, found, &[own], state::look);
 }
 
 fn reported<'a>(case: &Case<'a>) -> Option<Match<'a>> {
     let resumed = case.symptom(kind::MACHINE_RESUMED);
-    let mut table =
-        vec![(kind::CUDA_UNKNOWN_ERROR, Usual.raised_if(resumed.is_some())), (kind::CUDA_BUSY, Rare)];
+    let mut table = vec![(kind::CUDA_UNKNOWN_ERROR, Usual.raised_if(resumed.is_some())), (kind::CUDA_BUSY, Rare)];
     if resumed.is_some() {
         let after = [
             kind::CUDA_BUSY,
@@ -59,15 +57,18 @@ fn reported<'a>(case: &Case<'a>) -> Option<Match<'a>> {
 }
 
 fn as_reported(case: &Case, certainty: Certainty) -> Description {
-let resumed = case.symptom(kind::MACHINE_RESUMED);
- let headline = match certainty {
-Certainty::Sure => "the nvidia_uvm module has not recovered from a suspend",
-Certainty::Unsure => "if this machine was suspended, the nvidia_uvm module may not have recovered",
+    let resumed = case.symptom(kind::MACHINE_RESUMED);
+    let headline = match certainty {
+        Certainty::Sure => "the nvidia_uvm module has not recovered from a suspend",
+        Certainty::Unsure => "if this machine was suspended, the nvidia_uvm module may not have recovered",
     };
-    Description::new( "nvidia_uvm", headline)
+    Description::new("nvidia_uvm", headline)
         .citing(resumed)
-        .remedy(Remedy::new("find the programs that hold the module, and stop them").command("fuser -v /dev/nvidia-uvm").needs_root())
+        .remedy(
+            Remedy::new("find the programs that hold the module, and stop them")
+                .command("fuser -v /dev/nvidia-uvm")
+                .needs_root(),
+        )
         .remedy(Remedy::new("reload the module").command(RELOAD).needs_root())
-        
         .verify_command("journalctl -k -b | grep 'PM: suspend exit'")
 }

@@ -3,8 +3,7 @@
 use gpuwhy_model::facts::{Backend, CudaInstalled, GpuCensus, LoadOf, RealPath};
 use gpuwhy_model::{Change, Level};
 
-use super::versions;
-use super::{Needs, TooOld};
+use super::{Needs, TooOld, versions};
 use crate::engine::prelude::*;
 use crate::support::cuda::{self, Release};
 use crate::support::frameworks::{device_code, in_use, mapped, mapped_named};
@@ -21,12 +20,14 @@ struct Runtime {
 }
 
 pub struct Behind {
-who: Who, runtime: Runtime, needs: Needs,
-/// The driver's version, and where that was read.
-driver: (String, String),
-branch: u32,
-/// The oldest branch that would do.
-needed: u32,
+    who: Who,
+    runtime: Runtime,
+    needs: Needs,
+    /// The driver's version, and where that was read.
+    driver: (String, String),
+    branch: u32,
+    /// The oldest branch that would do.
+    needed: u32,
 }
 
 pub fn look<'a>(case: &Case<'a>, who: Who, needs: Needs) -> Machine<TooOld<'a>> {
@@ -56,29 +57,32 @@ pub fn look<'a>(case: &Case<'a>, who: Who, needs: Needs) -> Machine<TooOld<'a>> 
 }
 
 impl Behind {
-pub fn describe(&self, case: &Case) -> Description {
-let Behind { who, ref runtime, needs, driver: (ref driver, ref source), branch, needed } = *self;
-let cuda = format!("CUDA {}.{}", runtime.release.0, runtime.release.1);
-let (major, minor) = versions::newest_cuda(branch).unwrap_or_default();
-    let headline = format!("NVIDIA driver {driver} is too old for {cuda}, which {} brings", runtime.name);
-    let part = if needs == Needs::Major { "" } else { " for its PTX and its new calls" };
-    let mut description = Description::new( "NVIDIA driver", headline)
-        .because(format!("the driver is {driver}, made for CUDA {major}.{minor}"), source)
-        .because(format!("{cuda} needs driver {needed} or later{part}"), &runtime.file);
-    let packages = case.ask(CudaInstalled { who }).into_iter().flat_map(|cuda| &cuda.compatibility);
-    for file in packages.filter(|file| version_of(file).and_then(|it| branch_of(&it)) >= Some(needed)).take(2) {
-        let title = "on a data-centre GPU, use the forward-compatibility driver that is installed";
-        description = description.remedy(case.remedy_by(who, title, [Change::prepend("LD_LIBRARY_PATH", &file.dir())]));
+    pub fn describe(&self, case: &Case) -> Description {
+        let Behind { who, ref runtime, needs, driver: (ref driver, ref source), branch, needed } = *self;
+        let cuda = format!("CUDA {}.{}", runtime.release.0, runtime.release.1);
+        let (major, minor) = versions::newest_cuda(branch).unwrap_or_default();
+        let headline = format!("NVIDIA driver {driver} is too old for {cuda}, which {} brings", runtime.name);
+        let part = if needs == Needs::Major { "" } else { " for its PTX and its new calls" };
+        let mut description = Description::new("NVIDIA driver", headline)
+            .because(format!("the driver is {driver}, made for CUDA {major}.{minor}"), source)
+            .because(format!("{cuda} needs driver {needed} or later{part}"), &runtime.file);
+        let packages = case.ask(CudaInstalled { who }).into_iter().flat_map(|cuda| &cuda.compatibility);
+        for file in packages.filter(|file| version_of(file).and_then(|it| branch_of(&it)) >= Some(needed)).take(2) {
+            let title = "on a data-centre GPU, use the forward-compatibility driver that is installed";
+            description =
+                description.remedy(case.remedy_by(who, title, [Change::prepend("LD_LIBRARY_PATH", &file.dir())]));
+        }
+        let older = if needs == Needs::Major { format!("{major}.x") } else { format!("{major}.{minor}") };
+        let (wanted_major, wanted_minor) = runtime.release;
+        description
+            .remedy(Remedy::new(format!("use a build or image for CUDA {older}")))
+            .remedy(Remedy::new(format!(
+                "or, on a data-centre GPU, put the libcuda of cuda-compat-{wanted_major}-{wanted_minor} on \
+                 LD_LIBRARY_PATH"
+            )))
+            .remedy(Remedy::new(format!("upgrade the driver to release {needed} or later")).needs_root())
+            .critical_if(!runtime.is_idle)
     }
-    let older = if needs == Needs::Major { format!("{major}.x") } else { format!("{major}.{minor}") };
-    let (wanted_major, wanted_minor) = runtime.release;
-    description.remedy(Remedy::new(format!("use a build or image for CUDA {older}")))
-        .remedy(Remedy::new(format!(
-            "or, on a data-centre GPU, put the libcuda of cuda-compat-{wanted_major}-{wanted_minor} on LD_LIBRARY_PATH"
-        )))
-        .remedy(Remedy::new(format!("upgrade the driver to release {needed} or later")).needs_root())
-        .critical_if(!runtime.is_idle)
-}
 }
 
 pub fn kernel_driver<'a>(case: &Case<'a>, who: Who) -> Option<&'a str> {

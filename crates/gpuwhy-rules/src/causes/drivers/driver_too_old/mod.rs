@@ -2,23 +2,30 @@ mod live;
 mod versions;
 
 use super::live::of_the_build;
-use super::reading::hypothesis;
+use super::reading::{best_message, driver_version, hypothesis};
 use crate::engine::prelude::*;
-
-use super::reading::{best_message, driver_version};
 use crate::support::cuda;
 use crate::support::frameworks::{GPU, mapped_named};
 
-pub const CAUSE: Cause = Cause::new(CauseId::DriverTooOld, rule).about(&[GPU])
+pub const CAUSE: Cause = Cause::new(CauseId::DriverTooOld, rule)
+    .about(&[GPU])
     .checked_by(|case, hypotheses| hypotheses.survey(live::look(case, Who::Shell, Needs::Major)));
 
-pub enum TooOld<'a> { Reported(&'a Symptom), Seen(live::Behind) }
+pub enum TooOld<'a> {
+    Reported(&'a Symptom),
+    Seen(live::Behind),
+}
 
 impl Fault for TooOld<'_> {
-fn describe(&self, case: &Case, certainty: Certainty) -> Description {
-let description = match self { TooOld::Reported(message) => as_reported(case, message, certainty), TooOld::Seen(behind) => behind.describe(case) };
-description.avoid("installing a newer CUDA toolkit does not make the driver newer").verify_command("nvidia-smi | head -4")
-}
+    fn describe(&self, case: &Case, certainty: Certainty) -> Description {
+        let description = match self {
+            TooOld::Reported(message) => as_reported(case, message, certainty),
+            TooOld::Seen(behind) => behind.describe(case),
+        };
+        description
+            .avoid("installing a newer CUDA toolkit does not make the driver newer")
+            .verify_command("nvidia-smi | head -4")
+    }
 }
 
 /// How closely the driver must follow the program's CUDA.
@@ -51,25 +58,29 @@ fn rule<'a>(case: &Case<'a>, hypotheses: &mut Hypotheses<'_, 'a>) {
     // A program that never went to the driver has not failed over it, whatever it is linked with.
     let reached = mapped_named(case, who, &["libcuda.so"]).is_some();
     const IN_THE_DRIVER: &[Topic] = &[GPU, Topic::new(&["driver", "init*", "device*", "35"])];
-const IN_THE_RUNTIME: &[Topic] = &[Topic::new(&["cuda*"])];
-let silent = case.culprit().filter(|_| reached && case.evidence.output.tail.is_empty());
-let silent = silent.map(|process| Hypothesis::in_process(process).likelihood(Sometimes).need(Need::Probed).only_as_cause());
-if let Some(hypothesis) = of_the_build(case, found, if reached { IN_THE_DRIVER } else { IN_THE_RUNTIME }).or(silent) {
-hypotheses.consult(hypothesis, || live::look(case, who, needs));
-}
-if let Some(found) = reported(case) { hypotheses.propose(hypothesis(found), &TooOld::Reported(found.symptom)); }
+    const IN_THE_RUNTIME: &[Topic] = &[Topic::new(&["cuda*"])];
+    let silent = case.culprit().filter(|_| reached && case.evidence.output.tail.is_empty());
+    let silent =
+        silent.map(|process| Hypothesis::in_process(process).likelihood(Sometimes).need(Need::Probed).only_as_cause());
+    if let Some(hypothesis) = of_the_build(case, found, if reached { IN_THE_DRIVER } else { IN_THE_RUNTIME }).or(silent)
+    {
+        hypotheses.consult(hypothesis, || live::look(case, who, needs));
+    }
+    if let Some(found) = reported(case) {
+        hypotheses.propose(hypothesis(found), &TooOld::Reported(found.symptom));
+    }
 }
 
 /// The driver branch that the log's CUDA needs, and whether the log's driver is enough.
 fn needed(case: &Case) -> Option<(u32, bool)> {
-let needed = versions::least_driver(cuda::release(case.symptom(kind::CUDA_VERSION_USED)?.field(field::CUDA)?)?)?;
-let branch: u32 = driver_version(case)?.0.split('.').next()?.parse().ok()?;
-Some((needed, branch >= needed))
+    let needed = versions::least_driver(cuda::release(case.symptom(kind::CUDA_VERSION_USED)?.field(field::CUDA)?)?)?;
+    let branch: u32 = driver_version(case)?.0.split('.').next()?.parse().ok()?;
+    Some((needed, branch >= needed))
 }
 
 fn reported<'a>(case: &Case<'a>) -> Option<Match<'a>> {
-let (loaded, used) = (driver_version(case), case.symptom(kind::CUDA_VERSION_USED));
-let enough = needed(case).map(|(_, is_enough)| is_enough);
+    let (loaded, used) = (driver_version(case), case.symptom(kind::CUDA_VERSION_USED));
+    let enough = needed(case).map(|(_, is_enough)| is_enough);
 
     let mut table = vec![
         (kind::NEWER_DRIVER_NEEDED, NearlyAlways),
@@ -88,7 +99,13 @@ let enough = needed(case).map(|(_, is_enough)| is_enough);
         table.extend([
             (
                 kind::CUDA_DRIVER_INSUFFICIENT,
-                if too_old || present { NearlyAlways } else if absent { Rare } else { Usual },
+                if too_old || present {
+                    NearlyAlways
+                } else if absent {
+                    Rare
+                } else {
+                    Usual
+                },
             ),
             (kind::FRAMEWORK_SEES_NO_GPU, if too_old { Usual } else { Sometimes }),
             (kind::CUDA_COMPAT_REFUSED, Sometimes),
@@ -98,7 +115,7 @@ let enough = needed(case).map(|(_, is_enough)| is_enough);
 }
 
 fn as_reported(case: &Case, message: &Symptom, certainty: Certainty) -> Description {
-let (loaded, used) = (driver_version(case), case.symptom(kind::CUDA_VERSION_USED));
+    let (loaded, used) = (driver_version(case), case.symptom(kind::CUDA_VERSION_USED));
 
     let version = live::kernel_driver(case, case.who()).or(loaded.map(|(version, _)| version));
     let driver = match (version, message.number(field::FOUND)) {
@@ -110,14 +127,15 @@ let (loaded, used) = (driver_version(case), case.symptom(kind::CUDA_VERSION_USED
     let program = cuda.map_or("the CUDA that this program was built with".to_owned(), |cuda| format!("CUDA {cuda}"));
     let is = certainty.pick("is", "may be");
     let upgrade = match needed(case) {
-Some((needed, false)) => format!("upgrade the driver to release {needed} or later"),
+        Some((needed, false)) => format!("upgrade the driver to release {needed} or later"),
         _ => "upgrade the driver".to_owned(),
     };
     Description::new("NVIDIA driver", format!("{driver} {is} too old for {program}"))
         .citing(loaded.map(|(_, line)| line))
         .citing(used)
         .remedy(Remedy::new("use a build or image for a CUDA no newer than the one in nvidia-smi's header"))
-        .remedy(Remedy::new("or, on a data-centre GPU, put the libcuda of NVIDIA's cuda-compat package on LD_LIBRARY_PATH"))
+        .remedy(Remedy::new(
+            "or, on a data-centre GPU, put the libcuda of NVIDIA's cuda-compat package on LD_LIBRARY_PATH",
+        ))
         .remedy(Remedy::new(upgrade).needs_root())
-        
 }

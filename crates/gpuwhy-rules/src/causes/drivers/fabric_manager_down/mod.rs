@@ -1,13 +1,11 @@
 mod state;
 
-use super::live::GpuFault;
-use super::reading::hypothesis;
+use super::live::{FINDS_NONE, GpuFault, consult, survey};
+use super::reading::{best_message, hypothesis, sees_no_gpu};
 use crate::engine::prelude::*;
 
-use super::live::{FINDS_NONE, consult, survey};
-use super::reading::{best_message, sees_no_gpu};
-
-pub const CAUSE: Cause = Cause::new(CauseId::FabricManagerDown, rule).about(super::live::NO_ACCESS)
+pub const CAUSE: Cause = Cause::new(CauseId::FabricManagerDown, rule)
+    .about(super::live::NO_ACCESS)
     .checked_by(|case, hypotheses| survey(case, hypotheses, state::look));
 
 const START: &str = "systemctl enable --now nvidia-fabricmanager";
@@ -30,10 +28,12 @@ impl Fault for ManagerDown<'_> {
 impl GpuFault for ManagerDown<'_> {}
 
 fn rule<'a>(case: &Case<'a>, hypotheses: &mut Hypotheses<'_, 'a>) {
-let found = reported(case);
-if let Some(found) = found { hypotheses.propose(hypothesis(found), &ManagerDown::Reported(found.symptom)); }
+    let found = reported(case);
+    if let Some(found) = found {
+        hypotheses.propose(hypothesis(found), &ManagerDown::Reported(found.symptom));
+    }
     let own = &[kind::CUDA_SYSTEM_NOT_READY, kind::CUDA_INIT_FAILED, kind::NVSWITCH_MULTICAST_FAILED];
-    consult(case, hypotheses, found,  &[FINDS_NONE, own], state::look);
+    consult(case, hypotheses, found, &[FINDS_NONE, own], state::look);
 }
 
 fn reported<'a>(case: &Case<'a>) -> Option<Match<'a>> {
@@ -55,18 +55,24 @@ fn reported<'a>(case: &Case<'a>) -> Option<Match<'a>> {
 }
 
 fn as_reported(case: &Case, message: &Symptom, certainty: Certainty) -> Description {
-
     let differs = case.symptom(kind::FABRIC_MANAGER_VERSION_DIFFERS);
     let headline = match differs.and_then(|differs| differs.field(field::MANAGER).zip(differs.field(field::DRIVER))) {
         Some((manager, driver)) => format!("fabric manager {manager} will not start with driver {driver}"),
-        None if certainty == Certainty::Sure => "the fabric manager has not set up this machine's NVSwitches".to_owned(),
+        None if certainty == Certainty::Sure => {
+            "the fabric manager has not set up this machine's NVSwitches".to_owned()
+        }
         None => "on a machine with NVSwitches, the fabric manager may not be running".to_owned(),
     };
-    Description::new( "nvidia-fabricmanager", headline)
+    Description::new("nvidia-fabricmanager", headline)
         .citing(differs.filter(|differs| differs.line != message.line))
-        .remedy(Remedy::new("install the fabric manager of exactly the driver's version; for a virtual machine, ask whoever runs the host").needs_root())
+        .remedy(
+            Remedy::new(
+                "install the fabric manager of exactly the driver's version; for a virtual machine, ask whoever runs \
+                 the host",
+            )
+            .needs_root(),
+        )
         .remedy(Remedy::new("start it").command(START).needs_root())
         .remedy(Remedy::new("if it was restarted while the GPUs were in use, reset them or reboot").needs_root())
-
         .verify_command("systemctl status nvidia-fabricmanager; nvidia-smi -q | grep -A2 Fabric")
 }

@@ -1,9 +1,8 @@
-use super::ManagerDown;
-use crate::engine::prelude::*;
 use gpuwhy_model::facts::{GpuUsers, Vendor, is_nvidia_version};
 
-use super::{START};
+use super::{ManagerDown, START};
 use crate::causes::drivers::view::GpuView;
+use crate::engine::prelude::*;
 use crate::support::search_path::owner;
 
 const MANAGER: &str = "/usr/bin/nv-fabricmanager";
@@ -13,10 +12,10 @@ pub struct Manager<'a> {
     is_running: bool,
     is_stopped: bool,
     /// A GPU's fabric state, if it is not complete.
-waiting: Option<&'a String>,
+    waiting: Option<&'a String>,
     installed: Option<&'a str>,
     /// The manager's version and the driver's.
-differing: Option<(&'a str, &'a str)>,
+    differing: Option<(&'a str, &'a str)>,
 }
 
 pub fn look<'a>(view: &GpuView<'a>) -> Machine<ManagerDown<'a>> {
@@ -43,31 +42,38 @@ pub fn look<'a>(view: &GpuView<'a>) -> Machine<ManagerDown<'a>> {
         return Machine::Silent;
     }
 
-    let fault = ManagerDown::Seen(Manager { view: view.clone(), is_running, is_stopped, waiting, installed, differing });
-Machine::Confirms(fault)
+    let fault =
+        ManagerDown::Seen(Manager { view: view.clone(), is_running, is_stopped, waiting, installed, differing });
+    Machine::Confirms(fault)
 }
 
 impl Manager<'_> {
-pub fn describe(&self) -> Description {
-let Manager { ref view, is_running, is_stopped, waiting, installed, differing } = *self;
-let (switches, driver) = (view.gpus.nvswitches, view.gpus.nvidia_version());
-let headline = match differing {
-        Some((manager, driver)) => format!("fabric manager {manager} will not start with driver {driver}"),
-        None if is_stopped => "this machine has NVSwitches, and the fabric manager is not running".to_owned(),
-        None => "the fabric manager has not set up this machine's NVSwitches".to_owned(),
-    };
-    let mut description = Description::new("nvidia-fabricmanager", headline).stating(view.driver()).critical_if(true);
-    if switches > 0 {
-        let seen = if is_running { "is running" } else { "is not among the processes" };
-        description = description.because(format!("there are {switches} NVSwitches, and nv-fabricmanager {seen}"), "/sys, /proc");
+    pub fn describe(&self) -> Description {
+        let Manager { ref view, is_running, is_stopped, waiting, installed, differing } = *self;
+        let (switches, driver) = (view.gpus.nvswitches, view.gpus.nvidia_version());
+        let headline = match differing {
+            Some((manager, driver)) => format!("fabric manager {manager} will not start with driver {driver}"),
+            None if is_stopped => "this machine has NVSwitches, and the fabric manager is not running".to_owned(),
+            None => "the fabric manager has not set up this machine's NVSwitches".to_owned(),
+        };
+        let mut description =
+            Description::new("nvidia-fabricmanager", headline).stating(view.driver()).critical_if(true);
+        if switches > 0 {
+            let seen = if is_running { "is running" } else { "is not among the processes" };
+            description = description
+                .because(format!("there are {switches} NVSwitches, and nv-fabricmanager {seen}"), "/sys, /proc");
+        }
+        if let Some(state) = waiting {
+            description = description.because(format!("the GPU's fabric state is {state}"), "nvidia-smi -q");
+        }
+        if differing.is_some() || installed.is_none() {
+            let version = driver.unwrap_or("the driver's version");
+            description = description.remedy(
+                Remedy::new(format!("see that the host has the fabric manager of exactly {version}")).needs_root(),
+            );
+        }
+        description
+            .remedy(Remedy::new("start it").command(START).needs_root())
+            .verify_command("systemctl status nvidia-fabricmanager")
     }
-    if let Some(state) = waiting {
-        description = description.because(format!("the GPU's fabric state is {state}"), "nvidia-smi -q");
-    }
-    if differing.is_some() || installed.is_none() {
-        let version = driver.unwrap_or("the driver's version");
-        description = description.remedy(Remedy::new(format!("see that the host has the fabric manager of exactly {version}")).needs_root());
-    }
-    description.remedy(Remedy::new("start it").command(START).needs_root()).verify_command("systemctl status nvidia-fabricmanager")
-}
 }

@@ -1,7 +1,7 @@
 //! Compares the GPUs' targets with the code that a process has.
 
-use gpuwhy_model::facts::{Binary};
-use gpuwhy_model::{Change};
+use gpuwhy_model::Change;
+use gpuwhy_model::facts::Binary;
 
 use super::NoCode;
 use super::targets::{Gpu, Target, present};
@@ -12,7 +12,11 @@ const OVERRIDE: &str = "HSA_OVERRIDE_GFX_VERSION";
 const ONLY_PTX: &str = "CUDA_FORCE_PTX_JIT";
 const NO_PTX: &str = "CUDA_DISABLE_PTX_JIT";
 
-pub struct Lacking<'a> { who: Who, binary: &'a Binary, gpu: Gpu }
+pub struct Lacking<'a> {
+    who: Who,
+    binary: &'a Binary,
+    gpu: Gpu,
+}
 
 /// It never refutes: a file that has a target may lack it for one kernel. Unless a message `is_said` of missing code, a
 /// library that is merely loaded does not count, nor does one GPU among others that are served.
@@ -63,25 +67,25 @@ fn runs(case: &Case, who: Who, binary: &Binary, target: &Target) -> bool {
 }
 
 impl Lacking<'_> {
-pub fn describe(&self, case: &Case) -> Description {
-let Lacking { who, binary, gpu: Gpu { ref name, ref target, ref source } } = *self;
-    let framework = in_use(case, who).into_iter().find(|it| it.kernels.as_ref() == Some(&binary.path));
-    let holder = framework.map_or(binary.path.name().into(), |framework| framework.to_string());
-    let obstacle = setting(case, who, target).filter(|_| target.runs(binary));
-    let headline = match obstacle.and_then(|variable| Some((variable, case.variable(who, variable)?))) {
-        Some((variable, value)) => format!("with {variable}={value}, {holder} has no code for this GPU ({target})"),
-        None => format!("{holder} has no code that runs on this GPU ({target})"),
-    };
-    let build = match target {
-        Target::Sm(sm) => format!("CMAKE_CUDA_ARCHITECTURES={sm} or TORCH_CUDA_ARCH_LIST={}.{}", sm / 10, sm % 10),
-        Target::Gfx(gfx) => format!("--offload-arch={gfx} or PYTORCH_ROCM_ARCH={gfx}"),
-    };
-    Description::new( target, headline)
-        .because(format!("{name} is {target}"), source)
-        .because(format!("{} holds code for {}", binary.path, built(binary, target).join(", ")), &binary.path)
-        .remedy(case.remedy_by(who, "let the runtime take the code that fits", obstacle.map(Change::unset)))
-        .remedy(Remedy::new(format!("install a build that lists {target}")))
-        .remedy(Remedy::new(format!("or build for it, with {build}")))
-        .critical_if(true)
-}
+    pub fn describe(&self, case: &Case) -> Description {
+        let Lacking { who, binary, gpu: Gpu { ref name, ref target, ref source } } = *self;
+        let framework = in_use(case, who).into_iter().find(|it| it.kernels.as_ref() == Some(&binary.path));
+        let holder = framework.map_or(binary.path.name().into(), |framework| framework.to_string());
+        let obstacle = setting(case, who, target).filter(|_| target.runs(binary));
+        let headline = match obstacle.and_then(|variable| Some((variable, case.variable(who, variable)?))) {
+            Some((variable, value)) => format!("with {variable}={value}, {holder} has no code for this GPU ({target})"),
+            None => format!("{holder} has no code that runs on this GPU ({target})"),
+        };
+        let build = match target {
+            Target::Sm(sm) => format!("CMAKE_CUDA_ARCHITECTURES={sm} or TORCH_CUDA_ARCH_LIST={}.{}", sm / 10, sm % 10),
+            Target::Gfx(gfx) => format!("--offload-arch={gfx} or PYTORCH_ROCM_ARCH={gfx}"),
+        };
+        Description::new(target, headline)
+            .because(format!("{name} is {target}"), source)
+            .because(format!("{} holds code for {}", binary.path, built(binary, target).join(", ")), &binary.path)
+            .remedy(case.remedy_by(who, "let the runtime take the code that fits", obstacle.map(Change::unset)))
+            .remedy(Remedy::new(format!("install a build that lists {target}")))
+            .remedy(Remedy::new(format!("or build for it, with {build}")))
+            .critical_if(true)
+    }
 }

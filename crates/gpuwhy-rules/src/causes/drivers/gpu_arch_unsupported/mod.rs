@@ -1,24 +1,33 @@
 mod live;
 mod targets;
 
-use crate::engine::prelude::*;
-
-use super::reading::best_message;
-use crate::support::frameworks::GPU;
 use super::live::of_the_build;
+use super::reading::best_message;
+use crate::engine::prelude::*;
+use crate::support::frameworks::GPU;
 
-pub const CAUSE: Cause = Cause::new(CauseId::GpuArchUnsupported, rule).about(TOPICS)
+pub const CAUSE: Cause = Cause::new(CauseId::GpuArchUnsupported, rule)
+    .about(TOPICS)
     .checked_by(|case, hypotheses| hypotheses.survey(live::look(case, Who::Shell, false)));
 
 const TOPICS: &[Topic] = &[GPU, Topic::new(&["kernel*", "launch*", "209"])];
 
-pub enum NoCode<'a> { Reported(&'a Symptom), Seen(live::Lacking<'a>) }
+pub enum NoCode<'a> {
+    Reported(&'a Symptom),
+    Seen(live::Lacking<'a>),
+}
 
 impl Fault for NoCode<'_> {
-fn describe(&self, case: &Case, certainty: Certainty) -> Description {
-let description = match self { NoCode::Reported(message) => as_reported(case, message, certainty), NoCode::Seen(lacking) => lacking.describe(case) };
-description.avoid("a newer driver adds no code, and a guessed HSA_OVERRIDE_GFX_VERSION can hang the GPU or give wrong results")
-}
+    fn describe(&self, case: &Case, certainty: Certainty) -> Description {
+        let description = match self {
+            NoCode::Reported(message) => as_reported(case, message, certainty),
+            NoCode::Seen(lacking) => lacking.describe(case),
+        };
+        description.avoid(
+            "a newer driver adds no code, and a guessed HSA_OVERRIDE_GFX_VERSION can hang the GPU or give wrong \
+             results",
+        )
+    }
 }
 
 fn rule<'a>(case: &Case<'a>, hypotheses: &mut Hypotheses<'_, 'a>) {
@@ -32,8 +41,12 @@ fn rule<'a>(case: &Case<'a>, hypotheses: &mut Hypotheses<'_, 'a>) {
         ],
     );
     let is_said = found.is_some_and(|found| found.likelihood >= Usual);
-    if let Some(hypothesis) = of_the_build(case, found, TOPICS) { hypotheses.consult(hypothesis, || live::look(case, case.who(), is_said)); }
-if let Some(found) = reported(case) { hypotheses.propose(found, &NoCode::Reported(found.symptom)); }
+    if let Some(hypothesis) = of_the_build(case, found, TOPICS) {
+        hypotheses.consult(hypothesis, || live::look(case, case.who(), is_said));
+    }
+    if let Some(found) = reported(case) {
+        hypotheses.propose(found, &NoCode::Reported(found.symptom));
+    }
 }
 
 fn reported<'a>(case: &Case<'a>) -> Option<Match<'a>> {
@@ -58,7 +71,7 @@ fn reported<'a>(case: &Case<'a>) -> Option<Match<'a>> {
 }
 
 fn as_reported(case: &Case, message: &Symptom, certainty: Certainty) -> Description {
-let mut naming = case.symptoms(kind::NO_CODE_FOR_GPU).chain(case.symptoms(kind::GPU_TARGET_SHOWN));
+    let mut naming = case.symptoms(kind::NO_CODE_FOR_GPU).chain(case.symptoms(kind::GPU_TARGET_SHOWN));
     let named = naming.find(|symptom| symptom.field(field::TARGET).is_some());
     let present = targets::present(case, case.who());
     let only = present.first().filter(|first| present.iter().all(|gpu| gpu.target == first.target));
@@ -70,8 +83,9 @@ let mut naming = case.symptoms(kind::NO_CODE_FOR_GPU).chain(case.symptoms(kind::
     Description::new(target.unwrap_or("GPU architecture"), headline)
         .citing(named.filter(|named| named.line != message.line))
         .citing(case.symptom(kind::GPU_TARGETS_BUILT))
-        .remedy(Remedy::new("install a build that lists this architecture: a newer one for a new GPU, an older one for an old GPU"))
+        .remedy(Remedy::new(
+            "install a build that lists this architecture: a newer one for a new GPU, an older one for an old GPU",
+        ))
         .remedy(Remedy::new("or build for it, with CMAKE_CUDA_ARCHITECTURES, TORCH_CUDA_ARCH_LIST or --offload-arch"))
-        
         .verify_command("nvidia-smi --query-gpu=name,compute_cap --format=csv || rocminfo | grep gfx")
 }

@@ -1,9 +1,8 @@
-use crate::engine::prelude::*;
 use gpuwhy_model::facts::Vendor;
-use gpuwhy_model::{counted};
 
 use super::{Broken, xids};
-use crate::causes::drivers::view::{GpuView, card_name};
+use crate::causes::drivers::view::GpuView;
+use crate::engine::prelude::*;
 
 const DAY: u64 = 24 * 60 * 60;
 
@@ -12,7 +11,7 @@ pub fn look<'a>(view: &GpuView<'a>) -> Machine<Broken<'a>> {
         return Machine::Silent;
     }
     let faults = [in_kernel_log(view), on_the_bus(view), counted_errors(view)].into_iter().flatten();
-faults.min_by_key(|fault| !matches!(fault, Machine::Confirms(_))).unwrap_or(Machine::Silent)
+    faults.min_by_key(|fault| !matches!(fault, Machine::Confirms(_))).unwrap_or(Machine::Silent)
 }
 
 fn on_the_bus<'a>(view: &GpuView<'a>) -> Option<Machine<Broken<'a>>> {
@@ -29,8 +28,8 @@ fn counted_errors<'a>(view: &GpuView<'a>) -> Option<Machine<Broken<'a>>> {
     let by_file = view.cards().into_iter().map(|card| (&card.address, card.memory_errors, false, "ras/umc_err_count"));
     let (address, errors, beyond_repair, source) = by_nvml.chain(by_file).find(|gpu| gpu.1 > 0 || gpu.2)?;
     let fault = Broken::Memory { address, errors: (!beyond_repair).then_some(errors), source };
-let is_shown = view.is_check() || beyond_repair || view.says(&[kind::GPU_HARDWARE_ERROR]);
-Some(if is_shown { Machine::Confirms(fault) } else { Machine::Suggests(fault) })
+    let is_shown = view.is_check() || beyond_repair || view.says(&[kind::GPU_HARDWARE_ERROR]);
+    Some(if is_shown { Machine::Confirms(fault) } else { Machine::Suggests(fault) })
 }
 
 fn in_kernel_log<'a>(view: &GpuView<'a>) -> Option<Machine<Broken<'a>>> {
@@ -56,5 +55,5 @@ fn in_kernel_log<'a>(view: &GpuView<'a>) -> Option<Machine<Broken<'a>>> {
     let (is_sure, _, record, is_lost) = ours.filter_map(weigh).max_by_key(|found| (found.0, found.1))?;
 
     let fault = Broken::Logged { record, is_lost };
-Some(if is_sure { Machine::Confirms(fault) } else { Machine::Suggests(fault) })
+    Some(if is_sure { Machine::Confirms(fault) } else { Machine::Suggests(fault) })
 }

@@ -1,11 +1,8 @@
 mod state;
 
-use super::live::GpuFault;
-use super::reading::hypothesis;
+use super::live::{GpuFault, consult};
+use super::reading::{best_message, hypothesis};
 use crate::engine::prelude::*;
-
-use super::live::consult;
-use super::reading::{best_message};
 
 pub const CAUSE: Cause = Cause::new(CauseId::GpuMemoryExhausted, rule);
 
@@ -29,10 +26,12 @@ impl Fault for MemoryFull<'_> {
 impl GpuFault for MemoryFull<'_> {}
 
 fn rule<'a>(case: &Case<'a>, hypotheses: &mut Hypotheses<'_, 'a>) {
-let found = reported(case);
-if let Some(found) = found { hypotheses.propose(hypothesis(found), &MemoryFull::Reported(found.symptom)); }
+    let found = reported(case);
+    if let Some(found) = found {
+        hypotheses.propose(hypothesis(found), &MemoryFull::Reported(found.symptom));
+    }
     let own = &[kind::DEVICE_MEMORY_FULL, kind::GPU_OUT_OF_MEMORY, kind::GPU_LIBRARY_INIT_FAILED, kind::CUDA_BUSY];
-    consult(case, hypotheses, found,  &[own], state::look);
+    consult(case, hypotheses, found, &[own], state::look);
 }
 
 fn reported<'a>(case: &Case<'a>) -> Option<Match<'a>> {
@@ -44,7 +43,7 @@ fn reported<'a>(case: &Case<'a>) -> Option<Match<'a>> {
         (kind::CUDA_BUSY, if full.is_some() { Usual } else { Rare }),
     ];
     let mut found = best_message(case, &table)?;
-    
+
     if kind::GPU_OUT_OF_MEMORY.matches(found.symptom) && is_of_the_host(found.symptom) {
         found = found.at_most(Rare);
     }
@@ -55,20 +54,22 @@ fn reported<'a>(case: &Case<'a>) -> Option<Match<'a>> {
 }
 
 fn as_reported(case: &Case, message: &Symptom, certainty: Certainty) -> Description {
-let [wanted, free] = [field::WANTED, field::FREE].map(|name| message.field(name));
- let headline = match (certainty, wanted.zip(free)) {
-(Certainty::Sure, Some((wanted, free))) => {
+    let [wanted, free] = [field::WANTED, field::FREE].map(|name| message.field(name));
+    let headline = match (certainty, wanted.zip(free)) {
+        (Certainty::Sure, Some((wanted, free))) => {
             format!("the GPU's memory is full: {wanted} was wanted and {free} was free")
         }
         (Certainty::Sure, None) => "the GPU's memory is full".to_owned(),
         _ => "the GPU's memory may be full".to_owned(),
     };
-    Description::new( "GPU memory", headline)
+    Description::new("GPU memory", headline)
         .citing(nearly_full(case))
         .citing(case.symptoms(kind::SMI_PROCESS_ROW).max_by_key(|process| process.number(field::USED)))
-        .remedy(Remedy::new("see whether other processes hold it").command("nvidia-smi --query-compute-apps=pid,name,used_memory --format=csv || rocm-smi --showpids"))
+        .remedy(
+            Remedy::new("see whether other processes hold it")
+                .command("nvidia-smi --query-compute-apps=pid,name,used_memory --format=csv || rocm-smi --showpids"),
+        )
         .remedy(Remedy::new(SMALLER))
-        
         .verify_command("nvidia-smi || rocm-smi --showmemuse")
 }
 
@@ -92,6 +93,7 @@ fn gib(size: &str) -> Option<f64> {
 }
 
 fn nearly_full<'a>(case: &Case<'a>) -> Option<&'a Symptom> {
-case.symptoms(kind::SMI_USAGE_ROW).find(|row| row.number(field::USED).zip(row.number(field::TOTAL)).is_some_and(|(used, total)| used >= total - total / 20))
+    case.symptoms(kind::SMI_USAGE_ROW).find(|row| {
+        row.number(field::USED).zip(row.number(field::TOTAL)).is_some_and(|(used, total)| used >= total - total / 20)
+    })
 }
-

@@ -1,14 +1,11 @@
 mod state;
 
-use super::live::GpuFault;
-use super::reading::hypothesis;
+use super::live::{CANNOT_REACH, FINDS_NONE, GpuFault, consult};
+use super::reading::{NO_GPU, best_message, hypothesis};
 use crate::engine::prelude::*;
 
-use super::live::{CANNOT_REACH, FINDS_NONE, consult};
-use super::reading::{NO_GPU, best_message};
-
-pub const CAUSE: Cause = Cause::new(CauseId::GpuNotAllocated, rule).about(super::live::NO_ACCESS).beats(&[CauseId::DevicesHidden]);
-
+pub const CAUSE: Cause =
+    Cause::new(CauseId::GpuNotAllocated, rule).about(super::live::NO_ACCESS).beats(&[CauseId::DevicesHidden]);
 
 pub enum NotAllocated<'a> {
     Reported,
@@ -21,7 +18,8 @@ impl Fault for NotAllocated<'_> {
             NotAllocated::Reported => as_reported(case, certainty),
             NotAllocated::Seen(seen) => seen.describe(),
         };
-        description.avoid("choosing a GPU partition is not a request for a GPU, and neither is setting CUDA_VISIBLE_DEVICES")
+        description
+            .avoid("choosing a GPU partition is not a request for a GPU, and neither is setting CUDA_VISIBLE_DEVICES")
     }
 }
 
@@ -32,10 +30,12 @@ impl GpuFault for NotAllocated<'_> {
 }
 
 fn rule<'a>(case: &Case<'a>, hypotheses: &mut Hypotheses<'_, 'a>) {
-let found = reported(case);
-if let Some(found) = found { hypotheses.propose(hypothesis(found), &NotAllocated::Reported); }
+    let found = reported(case);
+    if let Some(found) = found {
+        hypotheses.propose(hypothesis(found), &NotAllocated::Reported);
+    }
     let own = &[kind::GPU_NODE_FORBIDDEN, kind::GPU_NODE_ABSENT, kind::HOST_LACKS_GPU_FILES];
-    consult(case, hypotheses, found,  &[FINDS_NONE, CANNOT_REACH, own], state::look);
+    consult(case, hypotheses, found, &[FINDS_NONE, CANNOT_REACH, own], state::look);
 }
 
 fn reported<'a>(case: &Case<'a>) -> Option<Match<'a>> {
@@ -43,7 +43,7 @@ fn reported<'a>(case: &Case<'a>) -> Option<Match<'a>> {
         return None;
     }
     let (marked, sign) = (marked(case), sign_of_a_cluster(case));
-let shown = marked.or(script(case));
+    let shown = marked.or(script(case));
     let on_a_cluster = |otherwise| if sign.is_some() { Usual } else { otherwise };
     let unasked = shown.is_some() && !case.has(kind::SMI_GPU_ROW) || marked.is_some();
     let mut table = vec![
@@ -62,24 +62,27 @@ let shown = marked.or(script(case));
 }
 
 fn as_reported(case: &Case, certainty: Certainty) -> Description {
-
     let headline = match certainty {
-Certainty::Sure => "the job asked for no GPU, so the scheduler gave it none",
-Certainty::Unsure => "on a cluster, this may have run on a login node or in a job that asked for no GPU",
+        Certainty::Sure => "the job asked for no GPU, so the scheduler gave it none",
+        Certainty::Unsure => "on a cluster, this may have run on a login node or in a job that asked for no GPU",
     };
-    Description::new( "job", headline)
+    Description::new("job", headline)
         .citing(sign_of_a_cluster(case))
-        .remedy(Remedy::new("run it in a job that asks for a GPU: in Slurm, --gres=gpu:1 or --gpus=1 on a GPU partition"))
-        
+        .remedy(Remedy::new(
+            "run it in a job that asks for a GPU: in Slurm, --gres=gpu:1 or --gpus=1 on a GPU partition",
+        ))
         .verify_command("hostname; scontrol show job \"$SLURM_JOB_ID\" | grep -i tres")
 }
 
 /// Slurm's value for a job that has no GPU.
-fn marked<'a>(case: &Case<'a>) -> Option<&'a Symptom> { case.symptoms(kind::GPU_SELECTION).find(|set| set.field(field::VALUE) == Some("NoDevFiles")) }
-
-fn script<'a>(case: &Case<'a>) -> Option<&'a Symptom> { case.symptoms(kind::BATCH_JOB_SHOWN).find(|job| job.field(field::SCRIPT).is_some()) }
-
-fn sign_of_a_cluster<'a>(case: &Case<'a>) -> Option<&'a Symptom> {
-marked(case).or(script(case)).or(case.symptom(kind::BATCH_JOB_SHOWN)).or(case.symptom(kind::LOGIN_NODE_SHOWN))
+fn marked<'a>(case: &Case<'a>) -> Option<&'a Symptom> {
+    case.symptoms(kind::GPU_SELECTION).find(|set| set.field(field::VALUE) == Some("NoDevFiles"))
 }
 
+fn script<'a>(case: &Case<'a>) -> Option<&'a Symptom> {
+    case.symptoms(kind::BATCH_JOB_SHOWN).find(|job| job.field(field::SCRIPT).is_some())
+}
+
+fn sign_of_a_cluster<'a>(case: &Case<'a>) -> Option<&'a Symptom> {
+    marked(case).or(script(case)).or(case.symptom(kind::BATCH_JOB_SHOWN)).or(case.symptom(kind::LOGIN_NODE_SHOWN))
+}

@@ -7,7 +7,11 @@ use crate::causes::drivers::selection::{self, Selection};
 use crate::causes::drivers::view::GpuView;
 use crate::engine::prelude::*;
 
-pub struct Place<'a> { view: GpuView<'a>, outside: Outside<'a>, pub call: Option<&'a FailedCall> }
+pub struct Place<'a> {
+    view: GpuView<'a>,
+    outside: Outside<'a>,
+    pub call: Option<&'a FailedCall>,
+}
 
 enum Outside<'a> {
     /// A job without GPUs, and what keeps it from them.
@@ -34,7 +38,9 @@ fn in_job<'a>(view: &GpuView<'a>, id: &'a Text) -> Machine<NotAllocated<'a>> {
     let blanked = chosen.iter().find(|chosen| ["", "NoDevFiles", "-1"].contains(&&*chosen.value.lossy())).cloned();
     let is_shut_out = filtered.is_some() || blanked.is_some() || view.gpu_nodes().is_empty();
     // Older releases of Slurm tell a job its GPUs by that variable alone.
-    if !is_shut_out && !chosen.is_empty() { return Machine::Silent; }
+    if !is_shut_out && !chosen.is_empty() {
+        return Machine::Silent;
+    }
     let call = filtered.and_then(|node| view.failed_open(&node.path, Errno::EPERM));
     let fault = NotAllocated::Seen(Place { view: view.clone(), outside: Outside::Job { id, filtered, blanked }, call });
     if is_shut_out { Machine::Confirms(fault) } else { Machine::Suggests(fault) }
@@ -42,17 +48,29 @@ fn in_job<'a>(view: &GpuView<'a>, id: &'a Text) -> Machine<NotAllocated<'a>> {
 
 fn on_login_node<'a>(view: &GpuView<'a>) -> Machine<NotAllocated<'a>> {
     let case = view.case;
-    if view.is_present() || !view.has_usual_driver() { return Machine::Silent; }
-    let submitter = ["sbatch", "qsub", "bsub"].into_iter().find_map(|name| case.ask(ProgramsNamed { who: view.who, name: name.into() })?.first());
+    if view.is_present() || !view.has_usual_driver() {
+        return Machine::Silent;
+    }
+    let submitter = ["sbatch", "qsub", "bsub"]
+        .into_iter()
+        .find_map(|name| case.ask(ProgramsNamed { who: view.who, name: name.into() })?.first());
     let is_named_so = ["login", "submit", "frontend"].iter().any(|word| case.evidence.hostname.contains(word));
-    if submitter.is_none() && !is_named_so { return Machine::Silent; }
+    if submitter.is_none() && !is_named_so {
+        return Machine::Silent;
+    }
     // Distributions install the commands without any cluster.
     let is_configured = |program: &Text| {
         let files = ["/etc/slurm/slurm.conf", "/etc/slurm-llnl/slurm.conf", "/run/slurm/conf/slurm.conf"];
-        *program != "/usr/bin/sbatch" && *program != "/bin/sbatch" || case.variable(view.who, "SLURM_CONF").is_some() || files.iter().any(|file| case.file(view.who, file).is_some())
+        *program != "/usr/bin/sbatch" && *program != "/bin/sbatch"
+            || case.variable(view.who, "SLURM_CONF").is_some()
+            || files.iter().any(|file| case.file(view.who, file).is_some())
     };
     let fault = NotAllocated::Seen(Place { view: view.clone(), outside: Outside::LoginNode(submitter), call: None });
-    if is_named_so || submitter.is_some_and(is_configured) { Machine::Confirms(fault) } else { Machine::Suggests(fault) }
+    if is_named_so || submitter.is_some_and(is_configured) {
+        Machine::Confirms(fault)
+    } else {
+        Machine::Suggests(fault)
+    }
 }
 
 impl Place<'_> {
@@ -60,8 +78,11 @@ impl Place<'_> {
         let view = &self.view;
         match &self.outside {
             Outside::Job { id, filtered, blanked } => {
-                let by_cgroup = filtered.map(|node| Statement::new(format!("the job's cgroup denies it {}", node.path), "/dev"));
-                let by_variable = blanked.as_ref().map(|it| Statement::new(format!("{} is {}", it.name, it.value.quoted()), "environment"));
+                let by_cgroup =
+                    filtered.map(|node| Statement::new(format!("the job's cgroup denies it {}", node.path), "/dev"));
+                let by_variable = blanked
+                    .as_ref()
+                    .map(|it| Statement::new(format!("{} is {}", it.name, it.value.quoted()), "environment"));
                 let partition = if view.is_present() { "" } else { ", and a partition that has GPUs" };
                 Description::new("job", format!("Slurm job {id} asked for no GPU, so it was given none"))
                     .stating(view.failure(self.call))
@@ -72,16 +93,24 @@ impl Place<'_> {
             }
             Outside::LoginNode(submitter) => {
                 let (host, vendor) = (&view.case.evidence.hostname, view.vendor);
-                let installed = |program| Statement::new(format!("{program} is installed, and no job's variables are set"), "environment");
+                let installed = |program| {
+                    Statement::new(format!("{program} is installed, and no job's variables are set"), "environment")
+                };
                 let remedy = match submitter.is_none_or(|program| program.name() == "sbatch") {
-                    true => Remedy::new("run it in a job that has a GPU").command(format!("srun --gres=gpu:1 {}", view.case.command())),
+                    true => Remedy::new("run it in a job that has a GPU")
+                        .command(format!("srun --gres=gpu:1 {}", view.case.command())),
                     false => Remedy::new("run it in a job that asks for a GPU"),
                 };
-                Description::new("job", format!("this ran outside any job on {host}, which has no {vendor} GPU and seems to be a login node"))
-                    .because("it has no such PCI device and no such node", "/sys, /dev")
-                    .stating(submitter.map(installed))
-                    .remedy(remedy)
-                    .verify_command("sinfo -o '%P %G'")
+                Description::new(
+                    "job",
+                    format!(
+                        "this ran outside any job on {host}, which has no {vendor} GPU and seems to be a login node"
+                    ),
+                )
+                .because("it has no such PCI device and no such node", "/sys, /dev")
+                .stating(submitter.map(installed))
+                .remedy(remedy)
+                .verify_command("sinfo -o '%P %G'")
             }
         }
     }

@@ -1,8 +1,6 @@
-use gpuwhy_model::facts::GpuCard;
-use super::Nouveau;
-use gpuwhy_model::facts::{GpuModuleOnDisk, Vendor};
+use gpuwhy_model::facts::{GpuCard, GpuModuleOnDisk, Vendor};
 
-use super::{BLACKLIST};
+use super::{BLACKLIST, Nouveau};
 use crate::causes::drivers::view::{GpuView, card_name};
 use crate::engine::prelude::*;
 
@@ -26,30 +24,37 @@ pub fn look<'a>(view: &GpuView<'a>) -> Machine<Nouveau<'a>> {
         return Machine::Refutes("nouveau only stepped in, since this kernel has no nvidia module".into());
     }
     let fault = Nouveau::Seen(Holding { view: view.clone(), held });
-Machine::Confirms(fault)
+    Machine::Confirms(fault)
 }
 
 impl Holding<'_> {
-pub fn describe(&self) -> Description {
-let Holding { ref view, held } = *self;
-let disk = view.module_file();
-let gpu = held.map_or("the GPU".to_owned(), card_name);
-    let mut description = Description::new("nouveau", format!("nouveau holds {gpu}, so NVIDIA's driver cannot have it"));
-    description = match held {
-        Some(card) => description.because(format!("{} is bound to nouveau", card.address), "/sys/bus/pci/devices"),
-        None => description.because("the nouveau module is loaded, and nvidia is not", "/sys/module"),
-    };
-    if disk.is_some_and(|disk| disk.path.is_some()) || !view.gpus.libraries.is_empty() {
-        description = description.critical_if(true);
-    } else if disk.is_some_and(|disk| disk.sees_modules) {
-        description = description.remedy(Remedy::new("for CUDA, install NVIDIA's driver").needs_root());
+    pub fn describe(&self) -> Description {
+        let Holding { ref view, held } = *self;
+        let disk = view.module_file();
+        let gpu = held.map_or("the GPU".to_owned(), card_name);
+        let mut description =
+            Description::new("nouveau", format!("nouveau holds {gpu}, so NVIDIA's driver cannot have it"));
+        description = match held {
+            Some(card) => description.because(format!("{} is bound to nouveau", card.address), "/sys/bus/pci/devices"),
+            None => description.because("the nouveau module is loaded, and nvidia is not", "/sys/module"),
+        };
+        if disk.is_some_and(|disk| disk.path.is_some()) || !view.gpus.libraries.is_empty() {
+            description = description.critical_if(true);
+        } else if disk.is_some_and(|disk| disk.sees_modules) {
+            description = description.remedy(Remedy::new("for CUDA, install NVIDIA's driver").needs_root());
+        }
+        let nouveau = view.case.ask(GpuModuleOnDisk { who: view.who, name: "nouveau".into() });
+        description = match nouveau.and_then(|nouveau| nouveau.blacklisted_in.as_ref()) {
+            Some(file) => {
+                description.because(format!("{file} blacklists nouveau, and it was loaded all the same"), file)
+            }
+            None => description.remedy(Remedy::new("keep nouveau from loading").command(BLACKLIST).needs_root()),
+        };
+        let description = description.remedy(
+            Remedy::new("rebuild the initramfs, and then reboot")
+                .command("update-initramfs -u || dracut -f")
+                .needs_root(),
+        );
+        description.verify_command("lspci -k -d 10de:")
     }
-    let nouveau = view.case.ask(GpuModuleOnDisk { who: view.who, name: "nouveau".into() });
-    description = match nouveau.and_then(|nouveau| nouveau.blacklisted_in.as_ref()) {
-        Some(file) => description.because(format!("{file} blacklists nouveau, and it was loaded all the same"), file),
-        None => description.remedy(Remedy::new("keep nouveau from loading").command(BLACKLIST).needs_root()),
-    };
-    let description = description.remedy(Remedy::new("rebuild the initramfs, and then reboot").command("update-initramfs -u || dracut -f").needs_root());
-    description.verify_command("lspci -k -d 10de:")
-}
 }

@@ -1,16 +1,13 @@
 mod state;
 
-use super::live::GpuFault;
-use super::reading::hypothesis;
+use super::live::{CANNOT_REACH, FINDS_NONE, GpuFault, consult, survey};
+use super::reading::{best_message, hypothesis, module};
 use crate::engine::prelude::*;
 
-use super::live::{CANNOT_REACH, FINDS_NONE, consult, survey};
-use super::reading::{best_message, module};
-
-pub const CAUSE: Cause = Cause::new(CauseId::SecureBootBlocksModule, rule).about(super::live::NO_ACCESS)
+pub const CAUSE: Cause = Cause::new(CauseId::SecureBootBlocksModule, rule)
+    .about(super::live::NO_ACCESS)
     .beats(&[CauseId::DriverNotLoaded, CauseId::NouveauConflict])
     .checked_by(|case, hypotheses| survey(case, hypotheses, state::look));
-
 
 pub enum Rejected<'a> {
     Reported,
@@ -30,10 +27,12 @@ impl Fault for Rejected<'_> {
 impl GpuFault for Rejected<'_> {}
 
 fn rule<'a>(case: &Case<'a>, hypotheses: &mut Hypotheses<'_, 'a>) {
-let found = reported(case);
-if let Some(found) = found { hypotheses.propose(hypothesis(found), &Rejected::Reported); }
+    let found = reported(case);
+    if let Some(found) = found {
+        hypotheses.propose(hypothesis(found), &Rejected::Reported);
+    }
     let own = &[kind::GPU_NODE_ABSENT, kind::MODULE_SIGNATURE_REJECTED, kind::GPU_MODULE_NOT_PERMITTED];
-    consult(case, hypotheses, found,  &[FINDS_NONE, CANNOT_REACH, own], state::look);
+    consult(case, hypotheses, found, &[FINDS_NONE, CANNOT_REACH, own], state::look);
 }
 
 fn reported<'a>(case: &Case<'a>) -> Option<Match<'a>> {
@@ -51,17 +50,19 @@ fn reported<'a>(case: &Case<'a>) -> Option<Match<'a>> {
 }
 
 fn as_reported(case: &Case, certainty: Certainty) -> Description {
-let enabled = case.symptom(kind::SECURE_BOOT_ON);
+    let enabled = case.symptom(kind::SECURE_BOOT_ON);
 
     let module = module(case);
     let headline = match certainty {
-Certainty::Sure => format!("the kernel rejects the {module} module, because no enrolled key has signed it"),
-Certainty::Unsure => "Secure Boot may be keeping the GPU's module from loading".to_owned(),
+        Certainty::Sure => format!("the kernel rejects the {module} module, because no enrolled key has signed it"),
+        Certainty::Unsure => "Secure Boot may be keeping the GPU's module from loading".to_owned(),
     };
-    Description::new( module, headline)
+    Description::new(module, headline)
         .citing(enabled)
         .remedy(Remedy::new("install the distribution's signed build of the module").needs_root())
-        .remedy(Remedy::new("or enrol the key that DKMS signs with (mokutil --import), and confirm it at the next boot").needs_root())
-        
+        .remedy(
+            Remedy::new("or enrol the key that DKMS signs with (mokutil --import), and confirm it at the next boot")
+                .needs_root(),
+        )
         .verify_command(format!("mokutil --sb-state; modinfo -F signer {module}"))
 }

@@ -1,16 +1,15 @@
 use super::Rejected;
-use crate::engine::prelude::*;
-
 use crate::causes::drivers::view::GpuView;
+use crate::engine::prelude::*;
 
 pub struct Signature<'a> {
     view: GpuView<'a>,
     required_by: &'a (String, Text),
     rejected: Option<&'a Symptom>,
     /// What is wrong with the module's file.
-flaw: Option<String>,
+    flaw: Option<String>,
     /// The key that signed it.
-key: Option<&'a Text>,
+    key: Option<&'a Text>,
 }
 
 pub fn look<'a>(view: &GpuView<'a>) -> Machine<Rejected<'a>> {
@@ -39,28 +38,33 @@ pub fn look<'a>(view: &GpuView<'a>) -> Machine<Rejected<'a>> {
     };
     let is_shown = (flaw.is_some() && disk.blacklisted_in.is_none()) || rejected.is_some();
     let key = key.filter(|_| disk.signed != Some(false)).map(|(key, _)| key);
-let fault = Rejected::Seen(Signature { view: view.clone(), required_by, rejected, flaw, key });
-if is_shown { Machine::Confirms(fault) } else { Machine::Suggests(fault) }
+    let fault = Rejected::Seen(Signature { view: view.clone(), required_by, rejected, flaw, key });
+    if is_shown { Machine::Confirms(fault) } else { Machine::Suggests(fault) }
 }
 
 impl Signature<'_> {
-pub fn describe(&self, certainty: Certainty) -> Description {
-let Signature { ref view, required_by, rejected, ref flaw, key } = *self;
-let (module, (what, source)) = (view.module(), required_by);
-let rejects = certainty.pick("rejects", "may be rejecting");
-    let headline = format!("the kernel {rejects} the {module} module, which has no signature that it trusts");
-    let mut description = Description::new(module, headline).because(what, source).citing(rejected).critical_if(true);
-    if let Some(flaw) = flaw {
-        description = description.because(flaw, "/lib/modules");
-    }
-    
-    description = match key {
-Some(key) => {
-            description.remedy(Remedy::new("enrol the key, and confirm it at the next boot").command(format!("mokutil --import {}", key.quoted())).needs_root())
+    pub fn describe(&self, certainty: Certainty) -> Description {
+        let Signature { ref view, required_by, rejected, ref flaw, key } = *self;
+        let (module, (what, source)) = (view.module(), required_by);
+        let rejects = certainty.pick("rejects", "may be rejecting");
+        let headline = format!("the kernel {rejects} the {module} module, which has no signature that it trusts");
+        let mut description =
+            Description::new(module, headline).because(what, source).citing(rejected).critical_if(true);
+        if let Some(flaw) = flaw {
+            description = description.because(flaw, "/lib/modules");
         }
-        None => description.remedy(Remedy::new("have DKMS sign the module, and enrol its key with mokutil --import").needs_root()),
-    };
-    let description = description.remedy(Remedy::new("or install the distribution's signed build of the module").needs_root());
-    description.verify_command(format!("mokutil --sb-state; modinfo -F signer {module}"))
-}
+
+        description = match key {
+            Some(key) => description.remedy(
+                Remedy::new("enrol the key, and confirm it at the next boot")
+                    .command(format!("mokutil --import {}", key.quoted()))
+                    .needs_root(),
+            ),
+            None => description
+                .remedy(Remedy::new("have DKMS sign the module, and enrol its key with mokutil --import").needs_root()),
+        };
+        let description =
+            description.remedy(Remedy::new("or install the distribution's signed build of the module").needs_root());
+        description.verify_command(format!("mokutil --sb-state; modinfo -F signer {module}"))
+    }
 }

@@ -1,11 +1,8 @@
 mod state;
 
-use super::live::GpuFault;
-use super::reading::hypothesis;
+use super::live::{GpuFault, consult};
+use super::reading::{best_message, hypothesis};
 use crate::engine::prelude::*;
-
-use super::live::consult;
-use super::reading::best_message;
 
 pub const CAUSE: Cause = Cause::new(CauseId::VgpuUnlicensed, rule).about(super::live::NO_ACCESS);
 
@@ -29,10 +26,12 @@ impl Fault for Unlicensed<'_> {
 impl GpuFault for Unlicensed<'_> {}
 
 fn rule<'a>(case: &Case<'a>, hypotheses: &mut Hypotheses<'_, 'a>) {
-let found = reported(case);
-if let Some(found) = found { hypotheses.propose(hypothesis(found), &Unlicensed::Reported); }
+    let found = reported(case);
+    if let Some(found) = found {
+        hypotheses.propose(hypothesis(found), &Unlicensed::Reported);
+    }
     let own = &[kind::VGPU_HAS_NO_LICENCE, kind::CUDA_BUSY, kind::CUDA_NOT_SUPPORTED];
-    consult(case, hypotheses, found,  &[own], state::look);
+    consult(case, hypotheses, found, &[own], state::look);
 }
 
 fn reported<'a>(case: &Case<'a>) -> Option<Match<'a>> {
@@ -47,25 +46,28 @@ fn reported<'a>(case: &Case<'a>) -> Option<Match<'a>> {
 }
 
 fn as_reported(case: &Case, certainty: Certainty) -> Description {
-
     let headline = match certainty {
-Certainty::Sure => "this virtual GPU has no licence, so the driver slows or refuses CUDA",
-Certainty::Unsure => "if this is a virtual GPU, it may have no licence",
+        Certainty::Sure => "this virtual GPU has no licence, so the driver slows or refuses CUDA",
+        Certainty::Unsure => "if this is a virtual GPU, it may have no licence",
     };
-    Description::new( "vGPU", headline)
+    Description::new("vGPU", headline)
         .citing(virtual_gpu(case))
-        .remedy(Remedy::new("put a valid token in /etc/nvidia/ClientConfigToken, and check the clock and the route to the licence server").needs_root())
+        .remedy(
+            Remedy::new(
+                "put a valid token in /etc/nvidia/ClientConfigToken, and check the clock and the route to the licence \
+                 server",
+            )
+            .needs_root(),
+        )
         .remedy(Remedy::new("then ask for a licence again").command(RESTART).needs_root())
-        
         .verify_command("nvidia-smi -q | grep -i 'license status'")
 }
 
 /// Its profiles are named for their memory and use, such as A10-24Q and A100-40C.
 fn virtual_gpu<'a>(case: &Case<'a>) -> Option<&'a Symptom> {
-case.symptoms(kind::SMI_GPU_ROW).find(|row| {
-let name = row.field(field::NAME).unwrap_or_default();
-let profile = name.rsplit_once('-').and_then(|(_, end)| end.strip_suffix(['Q', 'C', 'B', 'A']));
-profile.is_some_and(|gib| gib.parse::<u8>().is_ok())
-})
+    case.symptoms(kind::SMI_GPU_ROW).find(|row| {
+        let name = row.field(field::NAME).unwrap_or_default();
+        let profile = name.rsplit_once('-').and_then(|(_, end)| end.strip_suffix(['Q', 'C', 'B', 'A']));
+        profile.is_some_and(|gib| gib.parse::<u8>().is_ok())
+    })
 }
-

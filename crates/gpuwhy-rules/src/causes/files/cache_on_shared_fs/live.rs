@@ -1,14 +1,14 @@
 //! Whether the cache in question lies on a file system that other nodes mount too.
 
-use crate::engine::prelude::*;
 use gpuwhy_model::{Errno, Mount};
 
 use super::OnShared;
 use crate::causes::files::caches::Use;
+use crate::causes::files::calls::{RUNTIME_FAILED, seen};
 use crate::causes::files::place::{Place, is_shared};
 use crate::causes::files::relocation::Target;
-use crate::causes::files::calls::{RUNTIME_FAILED, seen};
 use crate::causes::files::survey::{grouped, move_all, names};
+use crate::engine::prelude::*;
 use crate::support::place::slurm_job;
 
 const MOVE: &str = "on each node, keep it on the local disk";
@@ -23,15 +23,17 @@ pub fn rule<'a>(case: &Case<'a>, hypotheses: &mut Hypotheses<'_, 'a>, found: Opt
             let Some(mount) = place.mount(case) else { continue };
             let kinds = [&[kind::STALE_HANDLE, kind::LOCK_UNSUPPORTED][..], &RUNTIME_FAILED].concat();
             let need = if process.steps > call.step + 1 { Need::Probed } else { Need::Required };
-let hypothesis = Hypothesis::at_step(process, call.step).named_by([path]).leading_to(&kinds).need(need);
-hypotheses.propose(hypothesis, &OnShared::InUse(place, mount, Some(seen(process, call, &format!("open {path}")))));
+            let hypothesis = Hypothesis::at_step(process, call.step).named_by([path]).leading_to(&kinds).need(need);
+            hypotheses.propose(
+                hypothesis,
+                &OnShared::InUse(place, mount, Some(seen(process, call, &format!("open {path}")))),
+            );
+        }
+    }
+    if let Some(found) = found {
+        hypotheses.consult(found.with(found.likelihood.max(Sometimes)), || look(case, found));
+    }
 }
-}
-if let Some(found) = found {
-    hypotheses.consult(found.with(found.likelihood.max(Sometimes)), || look(case, found));
-}
-}
-
 
 fn look<'a>(case: &Case<'a>, found: Match<'a>) -> Machine<OnShared<'a>> {
     let (who, symptom) = (case.who(), found.symptom);
@@ -48,16 +50,17 @@ fn look<'a>(case: &Case<'a>, found: Match<'a>) -> Machine<OnShared<'a>> {
     if !is_shared(mount) && !is_remote_error {
         return Machine::Refutes(format!("{} is on {}, which is local", place.root, mount.filesystem));
     }
-    
+
     // Damaged and missing entries have other causes too, and a stale handle may be one of the job's data.
     let is_clear = match is_guess {
         true => {
-            kind::LOCK_UNSUPPORTED.matches(symptom) || (is_remote_error && (!place.cache.runtime.is_empty() || place.cache.is_temporary()))
+            kind::LOCK_UNSUPPORTED.matches(symptom)
+                || (is_remote_error && (!place.cache.runtime.is_empty() || place.cache.is_temporary()))
         }
         false => is_remote_error || kind::BUSY_FILE.matches(symptom) || found.likelihood >= Usual,
     };
     let fault = OnShared::InUse(place, mount, None);
-if is_clear { Machine::Confirms(fault) } else { Machine::Suggests(fault) }
+    if is_clear { Machine::Confirms(fault) } else { Machine::Suggests(fault) }
 }
 
 fn mounted(mount: &Mount) -> Statement {
@@ -74,7 +77,7 @@ pub fn in_use(case: &Case, place: &Place, mount: &Mount, seen: Option<Statement>
         place.cache.name(),
         place.root
     );
-    let description = Description::new( &mount.point, headline).stating(seen);
+    let description = Description::new(&mount.point, headline).stating(seen);
     let description = description.stating([place.origin()]).stating(is_shared(mount).then(|| mounted(mount)));
     let target = if is_shared(mount) { Target::Off(mount) } else { Target::Any };
     place.moved(case, description, MOVE, target).verify_command(format!("findmnt -T {}", place.root.quoted()))
@@ -89,13 +92,12 @@ pub fn check<'a>(case: &Case<'a>, hypotheses: &mut Hypotheses<'_, 'a>) {
         place.mount(case).filter(|mount| is_shared(mount) && is_raced_for && (in_job || is_chosen))
     };
     for (mount, places) in grouped(case, shared) {
-hypotheses.warn(Answer::Observed, &OnShared::Surveyed(mount, places));
-}
+        hypotheses.warn(Answer::Observed, &OnShared::Surveyed(mount, places));
+    }
 }
 
 pub fn surveyed(case: &Case, mount: &Mount, places: &[Place]) -> Description {
-        let headline =
-            format!("{} is shared between nodes, which race for the entries of {}", mount.point, names(&places));
-        let description = Description::new( &mount.point, headline).stating([mounted(mount)]);
-        move_all(case, description, places, MOVE, Target::Off(mount)).critical_if(false)
+    let headline = format!("{} is shared between nodes, which race for the entries of {}", mount.point, names(places));
+    let description = Description::new(&mount.point, headline).stating([mounted(mount)]);
+    move_all(case, description, places, MOVE, Target::Off(mount)).critical_if(false)
 }

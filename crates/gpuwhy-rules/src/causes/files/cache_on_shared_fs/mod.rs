@@ -1,11 +1,11 @@
 mod live;
 
 use gpuwhy_model::Mount;
-use super::place::Place;
-use crate::engine::prelude::*;
 
 use super::caches::Cache;
 use super::hints::looks_shared;
+use super::place::Place;
+use crate::engine::prelude::*;
 
 pub const CAUSE: Cause = Cause::new(CauseId::CacheOnSharedFs, rule)
     .beats(&[CauseId::JitCacheCorrupt, CauseId::LibraryMissing])
@@ -30,15 +30,14 @@ impl Fault for OnShared<'_> {
 }
 
 fn rule<'a>(case: &Case<'a>, hypotheses: &mut Hypotheses<'_, 'a>) {
-let found = message(case);
-if let Some(found) = found {
-    hypotheses.propose(found, &OnShared::Reported(found.symptom));
+    let found = message(case);
+    if let Some(found) = found {
+        hypotheses.propose(found, &OnShared::Reported(found.symptom));
+    }
+    if case.is_live() {
+        live::rule(case, hypotheses, found);
+    }
 }
-if case.is_live() {
-    live::rule(case, hypotheses, found);
-}
-}
-
 
 fn message<'a>(case: &Case<'a>) -> Option<Match<'a>> {
     let in_cache = |symptom: &'a Symptom| Cache::of(case, symptom).is_some();
@@ -69,12 +68,10 @@ fn message<'a>(case: &Case<'a>) -> Option<Match<'a>> {
 
 fn as_reported<'a>(case: &Case<'a>, message: &'a Symptom) -> Description {
     let cache = Cache::or_temporary(case, message);
-    let place =
-        if Cache::of(case, message).is_some() { cache.name() } else { "a cache or temporary directory".into() };
+    let place = if Cache::of(case, message).is_some() { cache.name() } else { "a cache or temporary directory".into() };
     let headline = format!("{place} seems to be on a network file system, where locks and renames are not reliable");
     let local = cache.move_to("/tmp/\"$(id -u)\"");
     Description::new(&place, headline)
         .remedy(Remedy::new(format!("on each node, keep {} on the local disk", cache.name())).command(local))
-        
         .verify_command(format!("findmnt -o TARGET,FSTYPE -T {}", cache.directory(message)))
 }

@@ -1,16 +1,16 @@
 //! What keeps a process from writing to a directory, as the machine shows it.
 
-use crate::engine::processes::is_helper;
-use crate::engine::prelude::*;
 use gpuwhy_model::facts::{File, FileAt, FileKind, Presence};
 use gpuwhy_model::{Action, Errno, FailedCall, Level, Process};
 
 use super::Unwritable;
 use crate::causes::files::caches::{Cache, TEMPORARY, Use};
+use crate::causes::files::calls::{RUNTIME_FAILED, failed_in_pocl, seen, uid, was_last_act};
 use crate::causes::files::place::Place;
 use crate::causes::files::relocation::Target;
-use crate::causes::files::calls::{RUNTIME_FAILED, failed_in_pocl, seen, uid, was_last_act};
 use crate::causes::files::survey::{grouped, move_all, names};
+use crate::engine::prelude::*;
+use crate::engine::processes::is_helper;
 
 const MOVE: &str = "use a directory of your own";
 const ABSENT: &str = "does not exist";
@@ -29,16 +29,15 @@ pub fn from_calls<'a>(case: &Case<'a>, hypotheses: &mut Hypotheses<'_, 'a>) {
     for process in case.processes().iter().filter(|process| case.is_live() && !is_helper(process)) {
         for call in process.failed_calls.iter().rev().filter(|call| is_refusal(call)).take(8) {
             let Some(path) = &call.path else { continue };
-            
+
             let Some(place) = Place::holding(case, process.who(), path) else { continue };
             let Some(obstacle) = obstacle_to(case, &place, path, call) else { continue };
             let verb = if call.action == Action::Create { "create" } else { "open" };
-let seen = Some(seen(process, call, &format!("{verb} {path}")));
-hypotheses.propose(refusal(case, process, call, &place), &Unwritable::InUse(place, obstacle, seen));
+            let seen = Some(seen(process, call, &format!("{verb} {path}")));
+            hypotheses.propose(refusal(case, process, call, &place), &Unwritable::InUse(place, obstacle, seen));
+        }
+    }
 }
-}
-}
-
 
 fn is_refusal(call: &FailedCall) -> bool {
     let is_special = |path: &Text| ["/dev", "/proc", "/sys", "/tmp/nvidia-mps"].iter().any(|dir| path.is_under(dir));
@@ -78,7 +77,9 @@ fn obstacle_to(case: &Case, place: &Place, path: &Text, call: &FailedCall) -> Op
 
 /// Programs try caches and go on without them.
 fn refusal<'a>(case: &Case, process: &'a Process, call: &FailedCall, place: &Place) -> Hypothesis<'a> {
-    let is_alike = |other: &FailedCall| is_refusal(other) && other.path.as_ref().is_some_and(|path| Place::holding(case, place.who, path).is_some());
+    let is_alike = |other: &FailedCall| {
+        is_refusal(other) && other.path.as_ref().is_some_and(|path| Place::holding(case, place.who, path).is_some())
+    };
     let need = match (place.cache.usage, was_last_act(process, call, is_alike)) {
         (Use::Optional, true) if !call.call.starts_with("mkdir") => Need::Probed,
         (Use::Optional, _) => Need::Optional,
@@ -92,7 +93,7 @@ fn refusal<'a>(case: &Case, process: &'a Process, call: &FailedCall, place: &Pla
 
 /// Without a failed call: the lower levels see none, and some runtimes only ask whether they may write.
 pub fn from_state<'a>(case: &Case<'a>, hypotheses: &mut Hypotheses<'_, 'a>, found: Option<Match<'a>>) {
-let Some(process) = case.culprit().filter(|_| case.is_live()) else { return };
+    let Some(process) = case.culprit().filter(|_| case.is_live()) else { return };
     let pocl = (case.level() < Level::Calls).then(|| failed_in_pocl(case, process)).flatten();
     let vague = case.best_match(&RUNTIME_FAILED.map(|kind| (kind, Usual))).filter(|_| pocl.is_some());
     let look = || {
@@ -115,7 +116,9 @@ let Some(process) = case.culprit().filter(|_| case.is_live()) else { return };
             None => Machine::Silent,
         }
     };
-    if let Some(message) = found.or(vague) { hypotheses.consult(message.with(message.likelihood.max(Sometimes)), look); }
+    if let Some(message) = found.or(vague) {
+        hypotheses.consult(message.with(message.likelihood.max(Sometimes)), look);
+    }
 }
 
 /// Whether the machine shows that the message's path is in no temporary or cache directory.
@@ -152,29 +155,29 @@ fn obstacle(case: &Case, place: &Place, path: &Text, must_exist: bool) -> Option
     let missing = place.root.path().ancestors().map(Text::new).find(|step| step.dir() == file.path);
     let missing = missing.filter(|step| case.file(who, step).is_none());
     if !is_directory && (is_absent || *path == place.root) {
-    found(&file.path, "is not a directory", None)
-} else if is_absent && must_exist && place.cache.is_temporary() {
-    found(path, ABSENT, None)
-} else if mount.has("ro") {
-    let says = format!("{} ({}) is mounted with ro", mount.point, mount.filesystem);
-    found(&mount.point, "is read-only", Some(Statement::new(says, "/proc/PID/mountinfo")))
-} else if !file.may.write || (is_directory && !file.may.execute) {
-    match missing.filter(|step| !step.name().starts_with('.')) {
-        Some(step) => found(&step, "does not exist and may not be made", closed(file)?.detail),
-        None => closed(file),
+        found(&file.path, "is not a directory", None)
+    } else if is_absent && must_exist && place.cache.is_temporary() {
+        found(path, ABSENT, None)
+    } else if mount.has("ro") {
+        let says = format!("{} ({}) is mounted with ro", mount.point, mount.filesystem);
+        found(&mount.point, "is read-only", Some(Statement::new(says, "/proc/PID/mountinfo")))
+    } else if !file.may.write || (is_directory && !file.may.execute) {
+        match missing.filter(|step| !step.name().starts_with('.')) {
+            Some(step) => found(&step, "does not exist and may not be made", closed(file)?.detail),
+            None => closed(file),
+        }
+    } else {
+        found(path, ABSENT, None).filter(|_| is_absent && must_exist)
     }
-} else {
-    found(path, ABSENT, None).filter(|_| is_absent && must_exist)
 }
-}
-
 
 pub fn in_use(case: &Case, place: &Place, obstacle: &Obstacle, seen: Option<Statement>) -> Description {
     let headline = format!("{} cannot be written: {} {}", place.cache.name(), obstacle.at, obstacle.is);
-    let description = Description::new( &obstacle.at, headline).stating(seen).stating([place.origin()]);
+    let description = Description::new(&obstacle.at, headline).stating(seen).stating([place.origin()]);
     let description = place.moved(case, description.stating(obstacle.detail.clone()), MOVE, Target::Any);
     let description = match &*obstacle.is {
-        ABSENT => description.remedy(Remedy::new("or make the directory").command(format!("mkdir -p {}", place.root.quoted()))),
+        ABSENT => description
+            .remedy(Remedy::new("or make the directory").command(format!("mkdir -p {}", place.root.quoted()))),
         _ => description,
     };
     description.verify_command(format!("namei -l {0}; findmnt -T {0}", place.root.quoted()))
@@ -188,12 +191,12 @@ pub fn check<'a>(case: &Case<'a>, hypotheses: &mut Hypotheses<'_, 'a>) {
         outer.or_else(|| obstacle(case, place, &inner?, false)).filter(|_| place.cache.usage != Use::Downloads)
     };
     for (obstacle, places) in grouped(case, fault) {
-hypotheses.warn(Answer::Observed, &Unwritable::Surveyed(obstacle, places));
-}
+        hypotheses.warn(Answer::Observed, &Unwritable::Surveyed(obstacle, places));
+    }
 }
 
 pub fn surveyed(case: &Case, Obstacle { at, is, detail }: &Obstacle, places: &[Place]) -> Description {
-        let headline = format!("{} cannot be written: {at} {is}", names(&places));
-        let description = Description::new( &at, headline).stating(detail.clone());
-move_all(case, description, places, MOVE, Target::Any)
+    let headline = format!("{} cannot be written: {at} {is}", names(places));
+    let description = Description::new(at, headline).stating(detail.clone());
+    move_all(case, description, places, MOVE, Target::Any)
 }

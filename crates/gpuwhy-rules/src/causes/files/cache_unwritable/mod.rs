@@ -1,12 +1,14 @@
 mod live;
 
+use super::caches::Cache;
+use super::hints::{is_cache, is_temporary, step};
 use super::place::Place;
 use crate::engine::prelude::*;
 
-use super::caches::Cache;
-use super::hints::{is_cache, is_temporary, step};
-
-pub const CAUSE: Cause = Cause::new(CauseId::CacheUnwritable, rule).checked_by(live::check).leads_to(&[kind::CACHE_NOT_CREATED, kind::TEMPORARY_FILE_FAILED]).about(&[Topic::new(&["cache*", "tempor*", "compil*", "jit"])]);
+pub const CAUSE: Cause = Cause::new(CauseId::CacheUnwritable, rule)
+    .checked_by(live::check)
+    .leads_to(&[kind::CACHE_NOT_CREATED, kind::TEMPORARY_FILE_FAILED])
+    .about(&[Topic::new(&["cache*", "tempor*", "compil*", "jit"])]);
 
 pub enum Unwritable<'a> {
     /// With the call that was refused there.
@@ -20,7 +22,9 @@ impl Fault for Unwritable<'_> {
         let description = match self {
             Unwritable::InUse(place, obstacle, seen) => live::in_use(case, place, obstacle, seen.clone()),
             Unwritable::Surveyed(obstacle, places) => live::surveyed(case, obstacle, places),
-            Unwritable::Reported(message) => as_reported(case, message, certainty.pick("cannot be written", "may not be writable")),
+            Unwritable::Reported(message) => {
+                as_reported(case, message, certainty.pick("cannot be written", "may not be writable"))
+            }
         };
         description.avoid("running as root leaves files there that your own user cannot replace")
     }
@@ -61,10 +65,11 @@ fn message<'a>(case: &Case<'a>) -> Option<Match<'a>> {
 }
 
 fn as_reported<'a>(case: &Case<'a>, message: &'a Symptom, verb: &str) -> Description {
-    let cache = Cache::or_temporary(case, message); let path = message.field(field::PATH);
+    let cache = Cache::or_temporary(case, message);
+    let path = message.field(field::PATH);
     let place = path.map_or_else(|| cache.name(), str::to_owned);
-    
-    let description = Description::new( &place, format!("{place} {verb}: it is missing, read-only or someone else's"));
+
+    let description = Description::new(&place, format!("{place} {verb}: it is missing, read-only or someone else's"));
     let own = if path.is_some_and(is_temporary) { "\"$HOME\"/.cache/gpuwhy" } else { "/var/tmp/\"$(id -u)\"" };
     let description = match path {
         Some(path) if path.starts_with("/.") => description
@@ -73,7 +78,9 @@ fn as_reported<'a>(case: &Case<'a>, message: &'a Symptom, verb: &str) -> Descrip
         Some(path) if Cache::of(case, message).is_none() && !is_temporary(path) => {
             description.remedy(Remedy::new("point the program, or HOME, at a directory that you can write"))
         }
-        _ => description.remedy(Remedy::new(format!("move {} to a directory of your own", cache.name())).command(cache.move_to(own))),
+        _ => description.remedy(
+            Remedy::new(format!("move {} to a directory of your own", cache.name())).command(cache.move_to(own)),
+        ),
     };
     description.verify_command(format!("namei -l {0}; findmnt -T {0}", cache.directory(message)))
 }
@@ -89,19 +96,19 @@ fn of_a_refusal<'a>(case: &Case<'a>, symptom: &'a Symptom) -> Option<Likelihood>
     }
     let in_cache = Cache::of(case, symptom).is_some();
     // This is how mkstemp opens its file, wherever that is.
-let is_mkstemp = says(&["o_excl"]) && says(&[", 0600)"]);
-if !creates && path.contains("/bin/") {
-    in_cache.then_some(Rare)
-} else if is_mkstemp || in_cache || (creates && (is_scratch(path) || in_home(path).is_some_and(is_hidden))) {
-    Some(NearlyAlways)
-} else if is_scratch(path) {
-    Some(Sometimes.raised_if(path.ends_with(".lock")))
-} else if in_home(path) == Some("") {
-    // A container run as another user has no home, and may not make one.
-    Some(Sometimes)
-} else {
-    creates.then_some(if path.ends_with(".o") { Usual } else { Rare })
-}
+    let is_mkstemp = says(&["o_excl"]) && says(&[", 0600)"]);
+    if !creates && path.contains("/bin/") {
+        in_cache.then_some(Rare)
+    } else if is_mkstemp || in_cache || (creates && (is_scratch(path) || in_home(path).is_some_and(is_hidden))) {
+        Some(NearlyAlways)
+    } else if is_scratch(path) {
+        Some(Sometimes.raised_if(path.ends_with(".lock")))
+    } else if in_home(path) == Some("") {
+        // A container run as another user has no home, and may not make one.
+        Some(Sometimes)
+    } else {
+        creates.then_some(if path.ends_with(".o") { Usual } else { Rare })
+    }
 }
 
 /// Caches, temporary directories, and the hidden directories that runtimes make in a home.

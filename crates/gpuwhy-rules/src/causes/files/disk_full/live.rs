@@ -1,26 +1,43 @@
 //! Which file system ran out. A failed `write` is not watched, so that is often told from what the run left behind.
 
-use super::Full;
-use crate::engine::prelude::*;
-use gpuwhy_model::facts::{ContentsOf};
+use gpuwhy_model::facts::ContentsOf;
 use gpuwhy_model::{End, Errno, Level, Process, Tool, signal, size};
 
+use super::Full;
 use super::volume::{MOVE, PAGE, TIGHT, Volume};
+use crate::causes::files::calls::{RUNTIME_FAILED, failed_in_pocl, seen};
 use crate::causes::files::place::Place;
 use crate::causes::files::relocation::Target;
-use crate::causes::files::calls::{RUNTIME_FAILED, failed_in_pocl, seen};
 use crate::causes::files::survey::{grouped, move_all, names};
+use crate::engine::prelude::*;
 
 const OVER_QUOTA: Errno = Errno(122);
 
 /// What a program says when a write has failed, if it does not say why.
-const WRITING: Topic = Topic::new(&["writ*", "sav*", "stor*", "cache*", "compil*", "build*", "jit", "tempor*", "i/o", "checkpoint*", "err 28", "errno 28", "error 28"]);
+const WRITING: Topic = Topic::new(&[
+    "writ*",
+    "sav*",
+    "stor*",
+    "cache*",
+    "compil*",
+    "build*",
+    "jit",
+    "tempor*",
+    "i/o",
+    "checkpoint*",
+    "err 28",
+    "errno 28",
+    "error 28",
+]);
 
 pub fn rule<'a>(case: &Case<'a>, hypotheses: &mut Hypotheses<'_, 'a>, found: Option<Match<'a>>) {
     case.processes().iter().for_each(|process| from_trace(case, hypotheses, process));
     match found {
-        Some(found) if case.command().contains("/dev/full") => hypotheses.refute(found, "the command names /dev/full, which gives that error for every write"),
-        Some(found) => hypotheses.consult(found.with(found.likelihood.max(Sometimes)), || told(case, found).unwrap_or(Machine::Silent)),
+        Some(found) if case.command().contains("/dev/full") => {
+            hypotheses.refute(found, "the command names /dev/full, which gives that error for every write")
+        }
+        Some(found) => hypotheses
+            .consult(found.with(found.likelihood.max(Sometimes)), || told(case, found).unwrap_or(Machine::Silent)),
         None if case.has(kind::NO_SPACE) => {}
         None => case.failing().into_iter().for_each(|process| from_remains(case, hypotheses, process)),
     }
@@ -35,12 +52,16 @@ fn from_trace<'a>(case: &Case<'a>, hypotheses: &mut Hypotheses<'_, 'a>, process:
         let is_open_mpis = ["/ompi.", "/prte.", "pmix"].iter().any(|mark| path.lossy().contains(mark));
         let kinds = [&kinds[..], if is_open_mpis { &[kind::MPI_START_FAILED] } else { &[] }].concat();
         let place = Place::holding(case, who, path);
-// It may have gone on to another directory, or without its cache.
-let has_other_ways = process.steps > step + 1 && place.is_some() && failed_in_pocl(case, process).is_none();
-let hypothesis = if is_fatal { Hypothesis::fatal_to(process) } else { Hypothesis::at_step(process, step) };
-let hypothesis = hypothesis.named_by([path]).leading_to(&kinds).need(if has_other_ways { Need::Probed } else { Need::Required });
-hypotheses.propose(hypothesis, &Full::InUse { volume, who, path: path.clone(), place, seen: Some(seen) });
-};
+        // It may have gone on to another directory, or without its cache.
+        let has_other_ways = process.steps > step + 1 && place.is_some() && failed_in_pocl(case, process).is_none();
+        let hypothesis = if is_fatal { Hypothesis::fatal_to(process) } else { Hypothesis::at_step(process, step) };
+        let hypothesis = hypothesis.named_by([path]).leading_to(&kinds).need(if has_other_ways {
+            Need::Probed
+        } else {
+            Need::Required
+        });
+        hypotheses.propose(hypothesis, &Full::InUse { volume, who, path: path.clone(), place, seen: Some(seen) });
+    };
     for call in
         process.failed_calls.iter().rev().filter(|call| [Errno::ENOSPC, OVER_QUOTA].contains(&call.errno)).take(4)
     {
@@ -85,7 +106,13 @@ fn told<'a>(case: &Case<'a>, found: Match<'a>) -> Option<Machine<Full<'a>>> {
         found.symptom.field(field::PATH).map(Text::from).or(place.as_ref().map(|place| place.root.clone()))
     {
         let volume = Volume { is_quota, ..Volume::at(case, who, &path)? };
-        return (found.likelihood == NearlyAlways || volume.is_full()).then_some(Machine::Confirms(Full::InUse { volume, who, path, place, seen: None }));
+        return (found.likelihood == NearlyAlways || volume.is_full()).then_some(Machine::Confirms(Full::InUse {
+            volume,
+            who,
+            path,
+            place,
+            seen: None,
+        }));
     }
     let may_be_shm = case.evidence.run.as_ref().is_some_and(|run| !run.shm_created.is_empty());
     let shm = process.context.as_ref().and_then(|context| context.shm).filter(|_| may_be_shm);
@@ -100,9 +127,9 @@ fn told<'a>(case: &Case<'a>, found: Match<'a>) -> Option<Machine<Full<'a>>> {
     });
     let (is_written, volume, path, place) = candidates.min_by_key(|(written, v, ..)| (!written, v.space.bytes_free))?;
     let seen = is_written.then(|| Statement::new(format!("the run wrote to {path}"), "file times"));
-let is_sure = is_written || volume.lacks_inodes() || case.level() < Level::Calls;
-let fault = Full::InUse { volume, who, path, place, seen };
-Some(if is_sure { Machine::Confirms(fault) } else { Machine::Suggests(fault) })
+    let is_sure = is_written || volume.lacks_inodes() || case.level() < Level::Calls;
+    let fault = Full::InUse { volume, who, path, place, seen };
+    Some(if is_sure { Machine::Confirms(fault) } else { Machine::Suggests(fault) })
 }
 
 /// The program says nothing of room, but it wrote to a file system that has none.
@@ -112,7 +139,7 @@ fn from_remains<'a>(case: &Case<'a>, hypotheses: &mut Hypotheses<'_, 'a>, proces
         return;
     }
     let (who, pocl) = (process.who(), failed_in_pocl(case, process));
-    
+
     for (path, place) in
         pocl.iter().map(|place| (place.root.clone(), Some(place.clone()))).chain(destinations(case, process))
     {
@@ -135,27 +162,32 @@ fn from_remains<'a>(case: &Case<'a>, hypotheses: &mut Hypotheses<'_, 'a>, proces
             && process.name().starts_with("python")
             && place.as_ref().is_some_and(|place| place.cache.is_temporary());
         let is_clear = in_pocl || cut.is_some_and(|(_, bytes)| *bytes > 0 || place.is_some());
-let hypothesis = Hypothesis::in_process(process).leading_to(if in_pocl { &RUNTIME_FAILED[..] } else { &[] });
-let hypothesis = match (is_clear, is_probe) {
-    (true, _) => hypothesis.about(WRITING),
-    (false, false) => hypothesis.about(WRITING).need(Need::Probed).likelihood(Sometimes),
-    (false, true) => hypothesis.answer(Answer::Suggests),
-};
-let place = place.or_else(|| Place::holding(case, who, &cut?.0));
-hypotheses.propose(hypothesis, &Full::InUse { volume, who, path, place, seen: Some(Statement::new(says, "file times")) });
+        let hypothesis = Hypothesis::in_process(process).leading_to(if in_pocl { &RUNTIME_FAILED[..] } else { &[] });
+        let hypothesis = match (is_clear, is_probe) {
+            (true, _) => hypothesis.about(WRITING),
+            (false, false) => hypothesis.about(WRITING).need(Need::Probed).likelihood(Sometimes),
+            (false, true) => hypothesis.answer(Answer::Suggests),
+        };
+        let place = place.or_else(|| Place::holding(case, who, &cut?.0));
+        hypotheses.propose(
+            hypothesis,
+            &Full::InUse { volume, who, path, place, seen: Some(Statement::new(says, "file times")) },
+        );
     }
 }
 
 pub fn check<'a>(case: &Case<'a>, hypotheses: &mut Hypotheses<'_, 'a>) {
     let full = |place: &Place| Volume::at(case, Who::Shell, &place.root).filter(Volume::is_full).map(|v| v.mount);
     for (_, places) in grouped(case, full) {
-    hypotheses.survey(Volume::at(case, Who::Shell, &places[0].root).map(|volume| Full::Surveyed(volume, places)));
-}
+        hypotheses.survey(Volume::at(case, Who::Shell, &places[0].root).map(|volume| Full::Surveyed(volume, places)));
+    }
 }
 
 pub fn surveyed(case: &Case, volume: &Volume, places: &[Place]) -> Description {
-    let description = Description::new(&volume.mount.point, format!("{}, and holds {}", volume.trouble(), names(places)))
-        .stating(volume.facts(case, Who::Shell, &places[0].root));
-    volume.advising(move_all(case, description, places, MOVE, Target::Off(volume.mount))).critical_if(volume.is_exhausted())
+    let description =
+        Description::new(&volume.mount.point, format!("{}, and holds {}", volume.trouble(), names(places)))
+            .stating(volume.facts(case, Who::Shell, &places[0].root));
+    volume
+        .advising(move_all(case, description, places, MOVE, Target::Off(volume.mount)))
+        .critical_if(volume.is_exhausted())
 }
-

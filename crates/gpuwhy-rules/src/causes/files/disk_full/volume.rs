@@ -3,10 +3,9 @@
 use gpuwhy_model::facts::{ContentsOf, RoomAt};
 use gpuwhy_model::{Mount, Space, counted, size};
 
-
-use crate::engine::prelude::*;
 use crate::causes::files::place::{Place, real};
 use crate::causes::files::relocation::Target;
+use crate::engine::prelude::*;
 
 pub const MOVE: &str = "use a directory on a file system with room";
 pub const PAGE: u64 = 4096;
@@ -56,16 +55,16 @@ impl<'a> Volume<'a> {
     pub fn trouble(&self) -> String {
         let point = &self.mount.point;
         if self.is_quota {
-    format!("your quota on {point} is used up")
-} else if self.is_about_inodes() {
-    format!("{point} has run out of inodes")
-} else if self.is_exhausted() {
-    format!("{point} is full")
-} else if self.is_full() {
-    format!("{point} has only {} left", size(self.space.bytes_free))
-} else {
-    format!("{point} has too little room")
-}
+            format!("your quota on {point} is used up")
+        } else if self.is_about_inodes() {
+            format!("{point} has run out of inodes")
+        } else if self.is_exhausted() {
+            format!("{point} is full")
+        } else if self.is_full() {
+            format!("{point} has only {} left", size(self.space.bytes_free))
+        } else {
+            format!("{point} has too little room")
+        }
     }
 
     /// The numbers, and what takes the most.
@@ -98,7 +97,9 @@ impl<'a> Volume<'a> {
 
     pub fn advising(&self, description: Description) -> Description {
         let (point, unit) = (self.mount.point.quoted(), if self.is_about_inodes() { " --inodes" } else { "" });
-        let description = description.remedy(Remedy::new("see what fills it").command(format!("du -xh{unit} -d 2 {point} 2>/dev/null | sort -h | tail")));
+        let description = description.remedy(
+            Remedy::new("see what fills it").command(format!("du -xh{unit} -d 2 {point} 2>/dev/null | sort -h | tail")),
+        );
         description.verify_command(format!("df -h {point}; df -i {point}; quota -s"))
     }
 
@@ -113,9 +114,10 @@ impl<'a> Volume<'a> {
         let holds = place.as_ref().map_or_else(|| path.to_string(), |place| place.cache.name());
         let is_whole = place.is_none() && *path == self.mount.point;
         let headline = if is_whole { self.trouble() } else { format!("{}, and holds {holds}", self.trouble()) };
-        let description = Description::new( &self.mount.point, headline);
+        let description = Description::new(&self.mount.point, headline);
         let near = place.as_ref().map_or_else(|| path.dir(), |place| place.root.clone());
-        let description = description.stating(seen).stating(place.as_ref().map(Place::origin)).stating(self.facts(case, who, &near));
+        let description =
+            description.stating(seen).stating(place.as_ref().map(Place::origin)).stating(self.facts(case, who, &near));
         self.advising(match place {
             Some(place) => place.moved(case, description, MOVE, Target::Off(self.mount)),
             None => description.remedy(Remedy::new("write to a file system with room, or make room on this one")),

@@ -1,16 +1,15 @@
 //! Code that was refused although its mount and its mode allow it.
 
-use crate::engine::processes::is_helper;
-use crate::engine::prelude::*;
 use gpuwhy_model::facts::{CodeAt, CodePolicies, FileKind, KernelLog, Object, Policies};
-use gpuwhy_model::{Action, Change, Errno, FailedCall, Process};
+use gpuwhy_model::{Action, Errno, FailedCall, Process};
 
 use super::Denied;
-use crate::causes::files::calls::{seen, uid};
+use crate::causes::files::calls::uid;
+use crate::engine::prelude::*;
+use crate::engine::processes::is_helper;
 use crate::support::loading::dlopen;
 
 const MDWE: &str = "PR_SET_MDWE (systemd's MemoryDenyWriteExecute)";
-
 
 pub fn rule<'a>(case: &Case<'a>, hypotheses: &mut Hypotheses<'_, 'a>, found: Option<Match<'a>>) {
     for process in case.processes().iter().filter(|process| !is_helper(process)) {
@@ -18,8 +17,10 @@ pub fn rule<'a>(case: &Case<'a>, hypotheses: &mut Hypotheses<'_, 'a>, found: Opt
         refused.take(2).for_each(|call| from_call(case, hypotheses, process, call));
     }
     let Some(found) = found else { return };
-    let file = found.symptom.field(field::PATH).filter(|path| path.contains('/')).and_then(|path| case.file(case.who(), path));
-    let mount = file.and_then(|file| case.evidence.view(case.who())?.mount_of(&file.path)).filter(|mount| mount.has("noexec"));
+    let file =
+        found.symptom.field(field::PATH).filter(|path| path.contains('/')).and_then(|path| case.file(case.who(), path));
+    let mount =
+        file.and_then(|file| case.evidence.view(case.who())?.mount_of(&file.path)).filter(|mount| mount.has("noexec"));
     if found.is(kind::EXECUTABLE_STACK_REFUSED) {
         hypotheses.consult(found, || executable_stack(case, found.symptom).into());
     } else if let Some(mount) = mount {
@@ -88,7 +89,6 @@ fn policy<'a>(case: &Case<'a>, process: &Process, call: &FailedCall) -> (&'a str
     (record.and_then(|record| record.field(field::POLICY)).unwrap_or(inferred), record)
 }
 
-
 fn executable_stack<'a>(case: &Case<'a>, symptom: &'a Symptom) -> Option<Denied<'a>> {
     let (process, name) = (case.culprit()?, Text::from(symptom.field(field::PATH)?));
     let who = process.who();
@@ -100,15 +100,16 @@ fn executable_stack<'a>(case: &Case<'a>, symptom: &'a Symptom) -> Option<Denied<
     Some(Denied::Stack { path: Some(path.clone()), message: symptom, is_seen: true })
 }
 
-
 pub fn check<'a>(case: &Case<'a>, hypotheses: &mut Hypotheses<'_, 'a>) {
     let policies = policies(case, Who::Shell);
     let is_own_shell = case.evidence.survey.as_ref().is_some_and(|survey| survey.mapped.is_empty());
     if policies.inherited_mdwe && is_own_shell {
-    hypotheses.survey(Some(Denied::InForce(MDWE, Statement::new("every process that this shell starts inherits it", "prctl"))));
-} else if policies.selinux_enforcing && policies.deny_execmem {
-    let why = Statement::new("it is enforcing, and its boolean deny_execmem is on", "/sys/fs/selinux");
-    hypotheses.survey(Some(Denied::InForce("SELinux", why)));
+        hypotheses.survey(Some(Denied::InForce(
+            MDWE,
+            Statement::new("every process that this shell starts inherits it", "prctl"),
+        )));
+    } else if policies.selinux_enforcing && policies.deny_execmem {
+        let why = Statement::new("it is enforcing, and its boolean deny_execmem is on", "/sys/fs/selinux");
+        hypotheses.survey(Some(Denied::InForce("SELinux", why)));
+    }
 }
-}
-

@@ -1,9 +1,9 @@
 mod live;
 
 use gpuwhy_model::{Action, Change, FailedCall, Process};
+
 use super::calls::seen;
 use crate::engine::prelude::*;
-
 
 pub const CAUSE: Cause = Cause::new(CauseId::ExecDeniedByPolicy, rule)
     .beats(&[CauseId::NoexecMount, CauseId::LibraryMissing])
@@ -13,30 +13,41 @@ const AVOID: &str = "disabling SELinux, or any policy as a whole, unprotects eve
 
 pub enum Denied<'a> {
     /// `record` is the policy's own line in the kernel's log.
-    Call { process: &'a Process, call: &'a FailedCall, policy: &'a str, record: Option<&'a Symptom> },
+    Call {
+        process: &'a Process,
+        call: &'a FailedCall,
+        policy: &'a str,
+        record: Option<&'a Symptom>,
+    },
     /// A library asks for an executable stack. `is_seen` if its header was read.
-    Stack { path: Option<Text>, message: &'a Symptom, is_seen: bool },
+    Stack {
+        path: Option<Text>,
+        message: &'a Symptom,
+        is_seen: bool,
+    },
     /// For `check`.
     InForce(&'static str, Statement),
     Reported(&'a Symptom),
 }
 
 fn rule<'a>(case: &Case<'a>, hypotheses: &mut Hypotheses<'_, 'a>) {
-let found = message(case);
-if let Some(found @ Match { symptom: message, .. }) = found {
-    let is_of_glibc = found.is(kind::EXECUTABLE_STACK_REFUSED) && is_by_glibc(message);
-    let path = message.field(field::PATH).map(Text::from);
-    hypotheses.propose(found, &if is_of_glibc { Denied::Stack { path, message, is_seen: false } } else { Denied::Reported(message) });
-}
-if case.is_live() {
-    live::rule(case, hypotheses, found);
-}
+    let found = message(case);
+    if let Some(found @ Match { symptom: message, .. }) = found {
+        let is_of_glibc = found.is(kind::EXECUTABLE_STACK_REFUSED) && is_by_glibc(message);
+        let path = message.field(field::PATH).map(Text::from);
+        hypotheses.propose(
+            found,
+            &if is_of_glibc { Denied::Stack { path, message, is_seen: false } } else { Denied::Reported(message) },
+        );
+    }
+    if case.is_live() {
+        live::rule(case, hypotheses, found);
+    }
 }
 
 fn is_by_glibc(message: &Symptom) -> bool {
     message.field(field::REASON).is_none_or(|reason| reason == "Invalid")
 }
-
 
 fn message<'a>(case: &Case<'a>) -> Option<Match<'a>> {
     let refusals = case.best_match(&[
@@ -59,42 +70,66 @@ fn message<'a>(case: &Case<'a>) -> Option<Match<'a>> {
 impl Fault for Denied<'_> {
     fn describe(&self, case: &Case, _: Certainty) -> Description {
         let (description, policy, path) = match *self {
-            Denied::Stack { ref path, message, is_seen } => return executable_stack(case, path.as_ref(), message, is_seen),
+            Denied::Stack { ref path, message, is_seen } => {
+                return executable_stack(case, path.as_ref(), message, is_seen);
+            }
             Denied::Call { process, call, policy, record } => {
                 let (subject, deed) = match (&call.path, call.action) {
                     (Some(path), Action::Execute) => (path.to_string(), format!("execute {path}")),
                     (Some(path), _) => (path.to_string(), format!("use {path} as code")),
                     (None, _) => (process.name(), "make memory executable".into()),
                 };
-                let allowed = call.path.as_ref().map(|_| Statement::new("neither its mount nor its mode forbids that", "/proc/PID/mountinfo"));
+                let allowed = call
+                    .path
+                    .as_ref()
+                    .map(|_| Statement::new("neither its mount nor its mode forbids that", "/proc/PID/mountinfo"));
                 let description = Description::new(subject, format!("{policy} does not let {} {deed}", process.name()));
-                (description.stating([seen(process, call, &deed)]).citing(record).stating(allowed), Some(policy), call.path.as_ref())
+                (
+                    description.stating([seen(process, call, &deed)]).citing(record).stating(allowed),
+                    Some(policy),
+                    call.path.as_ref(),
+                )
             }
             Denied::InForce(policy, ref why) => {
                 let headline = format!("{policy} forbids making memory executable, which just-in-time compilers need");
                 (Description::new(policy, headline).stating([why.clone()]), Some(policy), None)
             }
             Denied::Reported(message) => {
-                let (record, service) = (case.symptom(kind::POLICY_DENIED_CODE), case.symptom(kind::WRITE_EXECUTE_DENIED));
-                let policy = record.unwrap_or(message).field(field::POLICY).or(service.map(|_| "systemd's MemoryDenyWriteExecute"));
+                let (record, service) =
+                    (case.symptom(kind::POLICY_DENIED_CODE), case.symptom(kind::WRITE_EXECUTE_DENIED));
+                let policy = record
+                    .unwrap_or(message)
+                    .field(field::POLICY)
+                    .or(service.map(|_| "systemd's MemoryDenyWriteExecute"));
                 let file = message.field(field::PATH).unwrap_or("the program's code");
-                let headline = format!("{} seems to forbid running {file}", policy.unwrap_or("a security policy such as SELinux"));
+                let headline =
+                    format!("{} seems to forbid running {file}", policy.unwrap_or("a security policy such as SELinux"));
                 (Description::new(file, headline).citing(record.or(service)), policy, None)
             }
         };
         let remedy = match (policy, path) {
-            (Some("SELinux") | None, _) => Remedy::new("find the one label or switch that allows it").command("ausearch -m avc -ts recent | audit2why").needs_root(),
-            (Some("fapolicyd"), Some(path)) => {
-                Remedy::new("trust that file").command(format!("fapolicyd-cli --file add {} && fapolicyd-cli --update", path.quoted())).needs_root()
+            (Some("SELinux") | None, _) => Remedy::new("find the one label or switch that allows it")
+                .command("ausearch -m avc -ts recent | audit2why")
+                .needs_root(),
+            (Some("fapolicyd"), Some(path)) => Remedy::new("trust that file")
+                .command(format!("fapolicyd-cli --file add {} && fapolicyd-cli --update", path.quoted()))
+                .needs_root(),
+            (Some("fapolicyd"), None) => {
+                Remedy::new("add the file to fapolicyd's trust list, with fapolicyd-cli --file add").needs_root()
             }
-            (Some("fapolicyd"), None) => Remedy::new("add the file to fapolicyd's trust list, with fapolicyd-cli --file add").needs_root(),
-            (Some("AppArmor"), _) => Remedy::new("allow that path to be mapped (m) in the program's AppArmor profile").needs_root(),
-            (Some(policy), _) if policy.contains("MemoryDeny") => {
-                Remedy::new("start it without that setting: MemoryDenyWriteExecute=no for this one service, or outside its launcher")
+            (Some("AppArmor"), _) => {
+                Remedy::new("allow that path to be mapped (m) in the program's AppArmor profile").needs_root()
             }
+            (Some(policy), _) if policy.contains("MemoryDeny") => Remedy::new(
+                "start it without that setting: MemoryDenyWriteExecute=no for this one service, or outside its \
+                 launcher",
+            ),
             _ => Remedy::new("allow that one path in the program's profile or sandbox").needs_root(),
         };
-        description.remedy(remedy).avoid(AVOID).verify_command("journalctl --since -1h | grep -E 'avc: +denied|apparmor=.DENIED|fanotify'")
+        description
+            .remedy(remedy)
+            .avoid(AVOID)
+            .verify_command("journalctl --since -1h | grep -E 'avc: +denied|apparmor=.DENIED|fanotify'")
     }
 }
 
@@ -108,7 +143,8 @@ fn executable_stack(case: &Case, path: Option<&Text>, message: &Symptom, is_seen
         _ => "PR_SET_MDWE or another policy refuses",
     };
     let clear = match path.filter(|path| path.is_under("/")) {
-        Some(path) => Remedy::new("or clear the flag, which is seldom needed").command(format!("patchelf --clear-execstack {}", path.quoted())),
+        Some(path) => Remedy::new("or clear the flag, which is seldom needed")
+            .command(format!("patchelf --clear-execstack {}", path.quoted())),
         None => Remedy::new(format!("or find {file} and clear its flag with patchelf --clear-execstack")),
     };
     let tunable = by_glibc.then(|| Change::append("GLIBC_TUNABLES", &"glibc.rtld.execstack=2".into()));

@@ -2,11 +2,11 @@ mod live;
 mod locks;
 
 use gpuwhy_model::facts::Damage;
-use super::place::Place;
-use crate::engine::prelude::*;
 
 use super::caches::Cache;
 use super::hints::is_cache;
+use super::place::Place;
+use crate::engine::prelude::*;
 
 pub const CAUSE: Cause = Cause::new(CauseId::JitCacheCorrupt, rule)
     .beats(&[CauseId::LibraryMissing, CauseId::WrongArchitecture, CauseId::LockHeld, CauseId::JobCancelled])
@@ -30,16 +30,15 @@ impl Fault for Corrupt<'_> {
 }
 
 fn rule<'a>(case: &Case<'a>, hypotheses: &mut Hypotheses<'_, 'a>) {
-let found = message(case);
-if let Some(found) = found {
-    hypotheses.propose(found, &Corrupt::Reported(found.symptom));
+    let found = message(case);
+    if let Some(found) = found {
+        hypotheses.propose(found, &Corrupt::Reported(found.symptom));
+    }
+    if case.is_live() {
+        locks::rule(case, hypotheses);
+        live::rule(case, hypotheses, found);
+    }
 }
-if case.is_live() {
-    locks::rule(case, hypotheses);
-    live::rule(case, hypotheses, found);
-}
-}
-
 
 fn message<'a>(case: &Case<'a>) -> Option<Match<'a>> {
     // Ranks that race for an entry see the same half-written files, and the next run may not.
@@ -77,14 +76,20 @@ fn as_reported<'a>(case: &Case<'a>, symptom: &'a Symptom) -> Description {
         true => format!("a lock that an interrupted build left in {name} seems to block this one"),
         false => format!("{name} seems to hold a damaged or foreign entry"),
     };
-    let mut description = Description::new( &name, headline).citing(case.near(kind::CACHE_CODE_RUNNING, symptom).last());
+    let mut description = Description::new(&name, headline).citing(case.near(kind::CACHE_CODE_RUNNING, symptom).last());
     if let Some(cache) = cache {
         let fresh = cache.move_to("\"$HOME\"/.cache/gpuwhy");
-        description = description.remedy(Remedy::new("start from an empty cache").command(&fresh)).verify_command(format!("{fresh} && {}", case.command()));
+        description = description
+            .remedy(Remedy::new("start from an empty cache").command(&fresh))
+            .verify_command(format!("{fresh} && {}", case.command()));
     }
     match symptom.field(field::PATH).filter(|path| path.starts_with('/')).map(Text::from) {
-        Some(path) => description.remedy(Remedy::new("move that entry aside, once no job uses it").command(format!("mv {0} {0}.bad", path.quoted()))),
-        None if locked => description.remedy(Remedy::new("once no build is running, remove the lock file in the cache")),
+        Some(path) => description.remedy(
+            Remedy::new("move that entry aside, once no job uses it").command(format!("mv {0} {0}.bad", path.quoted())),
+        ),
+        None if locked => {
+            description.remedy(Remedy::new("once no build is running, remove the lock file in the cache"))
+        }
         None => description.remedy(Remedy::new("move the old cache aside, once no job uses it")),
     }
 }

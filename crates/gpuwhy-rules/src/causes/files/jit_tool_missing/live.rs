@@ -1,15 +1,14 @@
 //! Whether a running program wanted a compiler, and whether that is really absent.
 
-use crate::causes::files::calls::RUNTIME_FAILED;
-use crate::engine::prelude::*;
-use gpuwhy_model::facts::{Listing};
-use gpuwhy_model::{Change, End, Failure, Process, Tool};
+use gpuwhy_model::facts::Listing;
+use gpuwhy_model::{End, Failure, Process, Tool};
 
-use super::tools::{self, misnamed, missing};
 use super::Missing;
+use super::tools::{self, misnamed, missing};
 use crate::causes::files::caches::RUNTIMES;
-use crate::causes::files::calls::{failed_in_pocl, };
+use crate::causes::files::calls::{RUNTIME_FAILED, failed_in_pocl};
 use crate::causes::files::survey::{is_installed, pocl};
+use crate::engine::prelude::*;
 
 const SHELLS: [&str; 5] = ["sh", "bash", "dash", "zsh", "ksh"];
 const WRAPPERS: [&str; 12] = [
@@ -49,7 +48,9 @@ pub fn is_compiling_at_run_time(case: &Case) -> bool {
 
 pub fn rule<'a>(case: &Case<'a>, hypotheses: &mut Hypotheses<'_, 'a>, found: Option<Match<'a>>) {
     match found.filter(|found| found.likelihood == NearlyAlways) {
-        Some(found) => hypotheses.consult(found, || found.symptom.field(field::TOOL).and_then(|tool| told(case, tool)).into()),
+        Some(found) => {
+            hypotheses.consult(found, || found.symptom.field(field::TOOL).and_then(|tool| told(case, tool)).into())
+        }
         None if is_compiling_at_run_time(case) => {
             if let Some((hypothesis, fault)) = case.failing().into_iter().find_map(|process| untold(case, process)) {
                 hypotheses.propose(hypothesis.leading_to(&[kind::JIT_STEP_FAILED]), &fault);
@@ -76,14 +77,15 @@ fn told<'a>(case: &Case<'a>, word: &str) -> Option<Missing<'a>> {
 }
 
 fn libdevice<'a>(case: &Case, who: Who) -> Option<Missing<'a>> {
-    let root = tools::toolkits(case, who).into_iter().find(|root| case.file(who, root.join(super::LIBDEVICE)).is_some())?;
+    let root =
+        tools::toolkits(case, who).into_iter().find(|root| case.file(who, root.join(super::LIBDEVICE)).is_some())?;
     Some(Missing::Libdevice(root))
 }
 
 /// The output names no tool in any known wording.
 fn untold<'a>(case: &Case<'a>, process: &'a Process) -> Option<(Hypothesis<'a>, Missing<'a>)> {
-let hypothesis = Hypothesis::in_process(process);
-let (who, user) = (process.who(), user(case));
+    let hypothesis = Hypothesis::in_process(process);
+    let (who, user) = (process.who(), user(case));
     let lacking = |name: &str| {
         misnamed(case, who, user, |value| value == name).or_else(|| missing(case, who, tools::named(name)?, user))
     };
@@ -111,23 +113,24 @@ let (who, user) = (process.who(), user(case));
         let is_absence = absences.iter().any(|words| line.text.to_lowercase().contains(words));
         let mut words =
             line.text.split([' ', '\'', '"', ':', '(', ')', ',']).filter(|word| is_absence && *word != "as");
-        if let Some(fault) = words.find_map(lacking) { return Some((hypothesis.named_by([&line.text]), fault)); }
+        if let Some(fault) = words.find_map(lacking) {
+            return Some((hypothesis.named_by([&line.text]), fault));
+        }
     }
     if failed_in_pocl(case, process).is_some() {
         let linking = case.has(kind::JIT_STEP_FAILED) || matches!(process.end, Some(End::Signal(_)));
         let library = || Some(Missing::PoclLibrary(case.symptom(kind::LINK_LIBRARY_NOT_FOUND)?.field(field::LIBRARY)?));
-let fault = pocl_files(case, process).or_else(library).or_else(|| lacking("ld").filter(|_| linking))?;
-return Some((hypothesis.leading_to(&RUNTIME_FAILED).leading_to(&[kind::LINK_LIBRARY_NOT_FOUND]), fault));
+        let fault = pocl_files(case, process).or_else(library).or_else(|| lacking("ld").filter(|_| linking))?;
+        return Some((hypothesis.leading_to(&RUNTIME_FAILED).leading_to(&[kind::LINK_LIBRARY_NOT_FOUND]), fault));
     }
     // Only where no compiler ran: one that did has its own reasons.
     let about = Topic::new(&["compil*", "jit"]);
-if !case.ending.is_about(about) || case.processes().iter().any(|other| Tool::of(&other.program).is_some()) {
-    return None;
+    if !case.ending.is_about(about) || case.processes().iter().any(|other| Tool::of(&other.program).is_some()) {
+        return None;
+    }
+    let no_compiler = || lacking("cc").filter(|_| tools::is_absent(case, who, "gcc"));
+    Some((hypothesis.about(about), misnamed(case, who, user, |_| true).or_else(no_compiler)?))
 }
-let no_compiler = || lacking("cc").filter(|_| tools::is_absent(case, who, "gcc"));
-Some((hypothesis.about(about), misnamed(case, who, user, |_| true).or_else(no_compiler)?))
-}
-
 
 /// PoCL compiles each kernel against headers and bitcode of its own.
 fn pocl_files<'a>(case: &Case, process: &Process) -> Option<Missing<'a>> {
@@ -144,7 +147,6 @@ fn pocl_files<'a>(case: &Case, process: &Process) -> Option<Missing<'a>> {
     };
     Some(Missing::PoclFile { file: lacks, library: library.clone(), data: data.clone() })
 }
-
 
 pub fn check<'a>(case: &Case<'a>, hypotheses: &mut Hypotheses<'_, 'a>) {
     let who = Who::Shell;

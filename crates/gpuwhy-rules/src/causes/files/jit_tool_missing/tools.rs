@@ -53,7 +53,7 @@ pub fn missing<'a>(case: &Case, who: Who, tool: &'static str, user: &'static str
 pub fn not_on_path(case: &Case, who: Who, tool: &str, user: &str) -> Description {
     let path = case.variable(who, "PATH").map_or("is not set".into(), |path| format!("is {path}"));
     let headline = format!("{user} compiles code as it runs, and there is no {tool} on its PATH");
-    let mut description = Description::new( tool, headline).because(format!("PATH {path}"), "environment");
+    let mut description = Description::new(tool, headline).because(format!("PATH {path}"), "environment");
     let is_program =
         |path: &Text| case.file(who, path).is_some_and(|file| file.kind == FileKind::Regular && file.may.execute);
     let directories = directories(case, who);
@@ -61,11 +61,16 @@ pub fn not_on_path(case: &Case, who: Who, tool: &str, user: &str) -> Description
     let others = TOOLS.iter().filter(|(name, _)| *name == tool).flat_map(|(_, others)| *others);
     if let Some(copy) = find(tool) {
         description = description.because(format!("there is one at {copy}"), "file system");
-        description = description.remedy(case.remedy_by(who, "put its directory on PATH", [Change::append("PATH", &copy.dir())]));
+        description =
+            description.remedy(case.remedy_by(who, "put its directory on PATH", [Change::append("PATH", &copy.dir())]));
     } else if let Some(other) = others.into_iter().find_map(|name| find(name)) {
         let title = format!("let {other} stand in for it");
         let link = vec![Content::Link { name: tool.into(), target: other }];
-        description = description.remedy(case.remedy_by(who, title, directory(case, who, "bin", link, "PATH", Usage::Last(String::new()))));
+        description = description.remedy(case.remedy_by(
+            who,
+            title,
+            directory(case, who, "bin", link, "PATH", Usage::Last(String::new())),
+        ));
     }
     description.remedy(Remedy::new(remedy(tool)))
 }

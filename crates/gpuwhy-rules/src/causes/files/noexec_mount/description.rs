@@ -21,7 +21,9 @@ impl Fault for Noexec<'_> {
                 remounting(move_all(case, description, places, MOVE, Target::Any), &mount.point)
             }
             Noexec::Reported { directory, listed } => {
-                let place = listed.and_then(|mount| mount.field(field::POINT)).map_or_else(|| directory.to_string(), str::to_owned);
+                let place = listed
+                    .and_then(|mount| mount.field(field::POINT))
+                    .map_or_else(|| directory.to_string(), str::to_owned);
                 Description::new(&place, format!("{place} seems to be on a mount that does not allow code to run"))
                     .citing(*listed)
                     .remedy(Remedy::new(MOVE).command(guessed_move(case, &directory.join("x"))))
@@ -33,22 +35,15 @@ impl Fault for Noexec<'_> {
     }
 }
 
-fn refused<'a>(
-    case: &Case<'a>,
-    who: Who,
-    path: &Text,
-    mount: Option<&Mount>,
-    seen: Option<Statement>,
-    
-) -> Description {
+fn refused<'a>(case: &Case<'a>, who: Who, path: &Text, mount: Option<&Mount>, seen: Option<Statement>) -> Description {
     let point = mount.map_or_else(|| path.dir(), |mount| mount.point.clone());
     let place = Place::holding(case, who, path).filter(|place| place.holds_generated(path));
     let need = match &place {
         Some(place) => format!("{} puts the code that it builds or unpacks there", place.user()),
         None => format!("{} is there", path.name()),
     };
-    
-    let description = Description::new( &point, format!("{point} does not allow code to run, and {need}")).stating(seen);
+
+    let description = Description::new(&point, format!("{point} does not allow code to run, and {need}")).stating(seen);
     let description = match mount {
         Some(mount) => description.stating([mounted(case, who, mount)]),
         None => description
@@ -79,9 +74,11 @@ fn mounted(case: &Case, who: Who, mount: &Mount) -> Statement {
     Statement::new(format!("{} ({}) is mounted with noexec{origin}", mount.point, mount.filesystem), source)
 }
 
-fn remounting<'a>(description: Description, point: &Text) -> Description {
+fn remounting(description: Description, point: &Text) -> Description {
     let remount = format!("mount -o remount,exec {}", point.quoted());
-    description.remedy(Remedy::new(format!("allow code on {point}, if the site's policy permits")).command(remount).needs_root())
+    description.remedy(
+        Remedy::new(format!("allow code on {point}, if the site's policy permits")).command(remount).needs_root(),
+    )
 }
 
 /// The shell line that moves what `path` seems to be in, where nothing is known of the process.

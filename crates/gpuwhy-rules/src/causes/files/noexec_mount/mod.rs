@@ -1,24 +1,29 @@
 mod description;
 
-use crate::engine::prelude::*;
-use gpuwhy_model::facts::{CodeDirectory, FstabLine, RealPath};
+use gpuwhy_model::facts::RealPath;
 use gpuwhy_model::{Action, Errno, FailedCall, Level, Mount, Process};
 
-use super::caches::{Cache, JVM, TEMPORARY, Use};
-use super::hints::is_cache;
+use super::caches::Use;
 use super::place::Place;
-use super::relocation::Target;
-use super::survey::{grouped, move_all, names};
+use super::survey::grouped;
+use crate::engine::prelude::*;
 
-pub const CAUSE: Cause =
-    Cause::new(CauseId::NoexecMount, rule).beats(&[CauseId::LibraryMissing]).checked_by(check);
+pub const CAUSE: Cause = Cause::new(CauseId::NoexecMount, rule).beats(&[CauseId::LibraryMissing]).checked_by(check);
 
 enum Noexec<'a> {
     /// `mount` is `None` where only the error number shows it. `seen` is the call that was refused.
-    Refused { who: Who, path: &'a Text, mount: Option<&'a Mount>, seen: Option<Statement> },
+    Refused {
+        who: Who,
+        path: &'a Text,
+        mount: Option<&'a Mount>,
+        seen: Option<Statement>,
+    },
     Surveyed(&'a Mount, Vec<Place>),
     /// `listed` is a pasted line of `mount` or `fstab`.
-    Reported { directory: Text, listed: Option<&'a Symptom> },
+    Reported {
+        directory: Text,
+        listed: Option<&'a Symptom>,
+    },
 }
 
 fn rule<'a>(case: &Case<'a>, hypotheses: &mut Hypotheses<'_, 'a>) {
@@ -42,12 +47,21 @@ fn from_call<'a>(case: &Case<'a>, process: &'a Process, call: &'a FailedCall, hy
     let Some(path) = &call.path else { return };
     let who = process.who();
     let mount = case.evidence.view(who).and_then(|view| view.mount_of(path));
-let is_mapping = call.action == Action::MapCode;
-let kinds = [kind::MAP_SEGMENT_FAILED, kind::KERNEL_LOAD_FAILED, kind::NOEXEC_SUSPECTED, kind::PERMISSION_DENIED, kind::LOAD_FAILED, kind::OPENCL_CALL_FAILED];
-let mut hypothesis = Hypothesis::at_step(process, call.step).named_by([path.name()]).leading_to(&kinds);
+    let is_mapping = call.action == Action::MapCode;
+    let kinds = [
+        kind::MAP_SEGMENT_FAILED,
+        kind::KERNEL_LOAD_FAILED,
+        kind::NOEXEC_SUSPECTED,
+        kind::PERMISSION_DENIED,
+        kind::LOAD_FAILED,
+        kind::OPENCL_CALL_FAILED,
+    ];
+    let mut hypothesis = Hypothesis::at_step(process, call.step).named_by([path.name()]).leading_to(&kinds);
     match mount {
         Some(mount) if mount.has("noexec") => {}
-        Some(mount) if is_mapping => return hypotheses.refute(hypothesis, format!("{path} is on {}, which allows code", mount.point)),
+        Some(mount) if is_mapping => {
+            return hypotheses.refute(hypothesis, format!("{path} is on {}, which allows code", mount.point));
+        }
         // Of all that refuses code, only noexec answers mmap with EPERM.
         None if is_mapping && call.errno == Errno::EPERM => {}
         None if listed_mount(case, &path.lossy()).is_some() => {}
@@ -59,17 +73,17 @@ let mut hypothesis = Hypothesis::at_step(process, call.step).named_by([path.name
     if let Some(miss) = second_guess.filter(|_| is_mapping) {
         let says = format!("the missing {} is only the program's second guess at the name", miss.path);
         hypotheses.note_harmless(Statement::new(says, "trace"));
-hypothesis = hypothesis.named_by([miss.path.name()]);
-}
-let found_elsewhere = process.libraries.iter().any(|later| later.step >= call.step && same_role(&later.file, path))
+        hypothesis = hypothesis.named_by([miss.path.name()]);
+    }
+    let found_elsewhere = process.libraries.iter().any(|later| later.step >= call.step && same_role(&later.file, path))
         || (process.program != *path && process.program.name() == path.name() && process.steps > call.step);
     if found_elsewhere {
-    hypothesis = Hypothesis::state(Answer::Observed);
-} else if call.action == Action::TestExecute && process.steps > call.step + 3 {
-    // Shells and `ls` test files that they have no wish to run.
-    hypothesis = hypothesis.need(Need::Probed);
-}
-let answer = if mount.is_some() { Answer::Observed } else { Answer::Confirms };
+        hypothesis = Hypothesis::state(Answer::Observed);
+    } else if call.action == Action::TestExecute && process.steps > call.step + 3 {
+        // Shells and `ls` test files that they have no wish to run.
+        hypothesis = hypothesis.need(Need::Probed);
+    }
+    let answer = if mount.is_some() { Answer::Observed } else { Answer::Confirms };
 
     let verb = match call.action {
         Action::MapCode => format!("could not map {path} as code"),
@@ -96,22 +110,21 @@ fn from_named_path<'a>(case: &Case<'a>, hypotheses: &mut Hypotheses<'_, 'a>) {
     let who = process.who();
     for kind in [kind::MAP_SEGMENT_FAILED, kind::PERMISSION_DENIED] {
         for symptom in case.symptoms(kind).take(4) {
-let named = symptom.field(field::PATH).filter(|path| path.contains('/'));
-let Some(path) = named.and_then(|named| case.ask(RealPath { who, path: named.into() })) else { continue };
-let Some(mount) = case.evidence.view(who).and_then(|view| view.mount_of(path)) else { continue };
-let (is_mapping, hypothesis) = (kind == kind::MAP_SEGMENT_FAILED, Hypothesis::from(Match::new(symptom, Usual)));
-if mount.has("noexec") {
-    let answer = if is_mapping { Answer::Confirms } else { Answer::Suggests };
-    hypotheses.propose(hypothesis.answer(answer), &Noexec::Refused { who, path, mount: Some(mount), seen: None });
-} else if is_mapping {
-    hypotheses.refute(hypothesis, format!("{path} is on {}, which allows code", mount.point));
-}
+            let named = symptom.field(field::PATH).filter(|path| path.contains('/'));
+            let Some(path) = named.and_then(|named| case.ask(RealPath { who, path: named.into() })) else { continue };
+            let Some(mount) = case.evidence.view(who).and_then(|view| view.mount_of(path)) else { continue };
+            let (is_mapping, hypothesis) =
+                (kind == kind::MAP_SEGMENT_FAILED, Hypothesis::from(Match::new(symptom, Usual)));
+            if mount.has("noexec") {
+                let answer = if is_mapping { Answer::Confirms } else { Answer::Suggests };
+                hypotheses
+                    .propose(hypothesis.answer(answer), &Noexec::Refused { who, path, mount: Some(mount), seen: None });
+            } else if is_mapping {
+                hypotheses.refute(hypothesis, format!("{path} is on {}, which allows code", mount.point));
+            }
         }
     }
 }
-
-
-
 
 fn check<'a>(case: &Case<'a>, hypotheses: &mut Hypotheses<'_, 'a>) {
     let refusing =
@@ -121,13 +134,8 @@ fn check<'a>(case: &Case<'a>, hypotheses: &mut Hypotheses<'_, 'a>) {
     }
 }
 
-
 fn from_message<'a>(case: &Case<'a>, hypotheses: &mut Hypotheses<'_, 'a>) {
-    let table = [
-        (kind::MAP_SEGMENT_FAILED, Usual),
-        (kind::KERNEL_LOAD_FAILED, Usual),
-        (kind::NOEXEC_SUSPECTED, Usual),
-    ];
+    let table = [(kind::MAP_SEGMENT_FAILED, Usual), (kind::KERNEL_LOAD_FAILED, Usual), (kind::NOEXEC_SUSPECTED, Usual)];
     let in_temporary = |path: &str| ["/tmp/", "/var/tmp/", "/dev/shm/"].iter().any(|dir| path.starts_with(dir));
     let listed = |path: &str| listed_mount(case, path);
     let denied = case
@@ -153,7 +161,7 @@ fn from_message<'a>(case: &Case<'a>, hypotheses: &mut Hypotheses<'_, 'a>) {
         Some("Permission denied") => found.with(Rare),
         _ if case.is_live() => found,
         Some("Operation not permitted") => found.with(NearlyAlways),
-        _ if found.symptom.field(field::CHECKED).is_some()  => found.with(NearlyAlways),
+        _ if found.symptom.field(field::CHECKED).is_some() => found.with(NearlyAlways),
         _ if mount.is_some() || (is_mapping && path.is_some_and(just_written)) => found.with(NearlyAlways),
         _ => found,
     };

@@ -1,24 +1,21 @@
 //! Whether RDMA devices have a way to an NVIDIA GPU's memory. AMD's driver has its own built in.
 
-use crate::engine::prelude::*;
-use gpuwhy_model::facts::{Rdma};
-use gpuwhy_model::{Change};
+use gpuwhy_model::facts::Rdma;
 
 use super::{NoGpuDirect, OFF, VERSION_FILE};
 use crate::causes::interconnect::ports;
+use crate::engine::prelude::*;
 use crate::support::frameworks::mapped_named;
 
 /// The messages that the state of the machine can explain.
 pub const MESSAGES: &[(Kind, Likelihood)] = &[
-        (kind::GPUDIRECT_REFUSED, NearlyAlways),
-        (kind::PEER_MEMORY_MODULE_FAILED, Usual),
-        (kind::RDMA_REGISTRATION_REFUSED, Usual),
-        (kind::GPUDIRECT_OFF, Usual),
-        (kind::GPU_BUFFER, Sometimes),
-    ];
+    (kind::GPUDIRECT_REFUSED, NearlyAlways),
+    (kind::PEER_MEMORY_MODULE_FAILED, Usual),
+    (kind::RDMA_REGISTRATION_REFUSED, Usual),
+    (kind::GPUDIRECT_OFF, Usual),
+    (kind::GPU_BUFFER, Sometimes),
+];
 pub const TOPICS: &[Topic] = &[Topic::new(&["regist*", "gpudirect", "gdr", "mr"])];
-
-
 
 pub fn look<'a>(case: &Case<'a>, who: Who) -> Machine<NoGpuDirect> {
     let (Some(rdma), Some(driver)) = (case.ask(Rdma { who }), case.text(who, VERSION_FILE)) else {
@@ -31,12 +28,12 @@ pub fn look<'a>(case: &Case<'a>, who: Who) -> Machine<NoGpuDirect> {
     let kernel = case.evidence.machine.as_ref().map_or("", |machine| &machine.kernel);
     let release = Vec::from_iter(kernel.split(['.', '-']).take(2).map_while(|number| number.parse::<u32>().ok()));
     let no_dma_buf = if !driver.contains("Open Kernel Module") {
-    "the driver is not NVIDIA's open kernel module".to_owned()
-} else if release < vec![5, 12] {
-    format!("Linux {kernel} is older than 5.12")
-} else {
-    return Machine::Silent;
-};
+        "the driver is not NVIDIA's open kernel module".to_owned()
+    } else if release < vec![5, 12] {
+        format!("Linux {kernel} is older than 5.12")
+    } else {
+        return Machine::Silent;
+    };
     let is_wanted = match case.evidence.survey {
         Some(_) => {
             let is_fast = |it: &ports::Port| it.port.is_active() && it.device.provider.as_deref() == Some("mlx5");

@@ -1,10 +1,11 @@
 mod live;
 
 use gpuwhy_model::Change;
+
 use crate::engine::prelude::*;
 
-
-pub const CAUSE: Cause = Cause::new(CauseId::GpudirectUnavailable, rule).about(live::TOPICS)
+pub const CAUSE: Cause = Cause::new(CauseId::GpudirectUnavailable, rule)
+    .about(live::TOPICS)
     .checked_by(|case, hypotheses| hypotheses.survey(live::look(case, Who::Shell)));
 
 const VERSION_FILE: &str = "/proc/driver/nvidia/version";
@@ -17,7 +18,7 @@ pub struct NoGpuDirect {
 
 fn rule<'a>(case: &Case<'a>, hypotheses: &mut Hypotheses<'_, 'a>) {
     hypotheses.explain(live::MESSAGES, super::ports::user(case, live::MESSAGES), || live::look(case, case.who()));
-from_message(case, hypotheses);
+    from_message(case, hypotheses);
 }
 
 fn from_message<'a>(case: &Case<'a>, hypotheses: &mut Hypotheses<'_, 'a>) {
@@ -44,19 +45,34 @@ fn from_message<'a>(case: &Case<'a>, hypotheses: &mut Hypotheses<'_, 'a>) {
 }
 
 impl Fault for NoGpuDirect {
-fn describe(&self, case: &Case, certainty: Certainty) -> Description {
-let verb = certainty.pick("cannot", "may be unable to");
-let description = Description::new("GPUDirect RDMA", format!("RDMA devices {verb} reach GPU memory: it takes a peer-memory module or dma-buf"));
-let description = match &self.no_dma_buf {
-    Some(why) => description
-        .because("neither nvidia_peermem nor nv_peer_mem is loaded", "/sys/module")
-        .because(format!("dma-buf cannot stand in, because {why}"), VERSION_FILE),
-    None => description.citing(case.symptom(kind::GPU_BUFFER)).citing(case.symptom(kind::PEER_MEMORY_LOADED)),
-};
-description
-.critical_if(case.evidence.survey.is_none())
-.remedy(case.remedy_by(case.who(), "go through host memory, which is slower", OFF.map(|(name, off)| Change::set(name, off)))).remedy(Remedy::new("on NVIDIA, load the module; it must have been built after OFED was installed").command("modprobe nvidia-peermem").needs_root())
-    .remedy(Remedy::new("or use dma-buf, which needs Linux 5.12 or later and, on NVIDIA, the open kernel modules").needs_root())
-    .verify_command("lsmod | grep -E 'peermem|peer_mem'; uname -r")
-}
+    fn describe(&self, case: &Case, certainty: Certainty) -> Description {
+        let verb = certainty.pick("cannot", "may be unable to");
+        let description = Description::new(
+            "GPUDirect RDMA",
+            format!("RDMA devices {verb} reach GPU memory: it takes a peer-memory module or dma-buf"),
+        );
+        let description = match &self.no_dma_buf {
+            Some(why) => description
+                .because("neither nvidia_peermem nor nv_peer_mem is loaded", "/sys/module")
+                .because(format!("dma-buf cannot stand in, because {why}"), VERSION_FILE),
+            None => description.citing(case.symptom(kind::GPU_BUFFER)).citing(case.symptom(kind::PEER_MEMORY_LOADED)),
+        };
+        description
+            .critical_if(case.evidence.survey.is_none())
+            .remedy(case.remedy_by(
+                case.who(),
+                "go through host memory, which is slower",
+                OFF.map(|(name, off)| Change::set(name, off)),
+            ))
+            .remedy(
+                Remedy::new("on NVIDIA, load the module; it must have been built after OFED was installed")
+                    .command("modprobe nvidia-peermem")
+                    .needs_root(),
+            )
+            .remedy(
+                Remedy::new("or use dma-buf, which needs Linux 5.12 or later and, on NVIDIA, the open kernel modules")
+                    .needs_root(),
+            )
+            .verify_command("lsmod | grep -E 'peermem|peer_mem'; uname -r")
+    }
 }

@@ -1,10 +1,10 @@
 //! Compares the launcher that started the ranks with the MPI library that they loaded.
 
+use gpuwhy_model::facts::{LoadOf, Mpi, MpiFamily, MpiOf, ProgramsNamed, Reason, Transports};
+use gpuwhy_model::{Change, Content, Level, Process, Usage};
+
 use super::Mismatch;
 use crate::engine::prelude::*;
-use gpuwhy_model::facts::{LoadOf, Mpi, MpiFamily, MpiOf, ProgramsNamed, Reason, Transports};
-use gpuwhy_model::{Change, Content, Level, Line, Process, Usage};
-
 use crate::support::changes::directory;
 use crate::support::frameworks::mapped_named;
 use crate::support::search_path::prefer;
@@ -23,13 +23,13 @@ pub fn rule<'a>(case: &Case<'a>, hypotheses: &mut Hypotheses<'_, 'a>) {
         (kind::MPI_START_FAILED, Rare),
     ];
     if let Some(found) = case.best_match(&table) {
-    return hypotheses.consult(found.with(found.likelihood.max(Sometimes)), || look(case));
-}
-// Ranks that each run alone fail in any way at all, or not at all.
-if let Some((rank, ..)) = rank(case) {
-    let hypothesis = Hypothesis::in_process(rank).likelihood(Usual).about(ITS_SIZE).degrading();
-    hypotheses.consult(hypothesis, || look(case));
-}
+        return hypotheses.consult(found.with(found.likelihood.max(Sometimes)), || look(case));
+    }
+    // Ranks that each run alone fail in any way at all, or not at all.
+    if let Some((rank, ..)) = rank(case) {
+        let hypothesis = Hypothesis::in_process(rank).likelihood(Usual).about(ITS_SIZE).degrading();
+        hypotheses.consult(hypothesis, || look(case));
+    }
 }
 
 fn of<'a>(case: &Case<'a>, who: Who, file: &Text) -> Option<&'a Mpi> {
@@ -46,8 +46,15 @@ pub struct Pairing<'a> {
 }
 
 enum How<'a> {
-    OtherFamily { program: &'a Text, family: MpiFamily, launcher: Option<&'a Mpi> },
-    OtherRelease { program: &'a Text, launcher: &'a Mpi },
+    OtherFamily {
+        program: &'a Text,
+        family: MpiFamily,
+        launcher: Option<&'a Mpi>,
+    },
+    OtherRelease {
+        program: &'a Text,
+        launcher: &'a Mpi,
+    },
     /// The protocol that srun offered, and the one that the library wants.
     Srun(&'static str, &'static str),
     /// For `check`: this launcher is on `PATH`.
@@ -61,28 +68,46 @@ impl Pairing<'_> {
             How::OtherFamily { program, family, launcher } => {
                 let of_family = if family == MpiFamily::OpenMpi { "Open MPI" } else { "MPICH" };
                 let launcher = launcher.map_or(format!("{of_family}'s"), |it| format!("{} ({it})", it.file));
-                (program, family, format!("uses {library}, and the launcher is {launcher}, so its ranks cannot find each other"))
+                (
+                    program,
+                    family,
+                    format!("uses {library}, and the launcher is {launcher}, so its ranks cannot find each other"),
+                )
             }
-            How::OtherRelease { program, launcher } => {
-                (program, launcher.family, format!("uses {library} in {}, and the launcher is {} ({launcher})", library.prefix, launcher.file))
-            }
+            How::OtherRelease { program, launcher } => (
+                program,
+                launcher.family,
+                format!("uses {library} in {}, and the launcher is {} ({launcher})", library.prefix, launcher.file),
+            ),
             How::Srun(offered, wanted) => {
-                let headline = format!("srun started the ranks with --mpi={offered}, and {library} needs --mpi={wanted}");
+                let headline =
+                    format!("srun started the ranks with --mpi={offered}, and {library} needs --mpi={wanted}");
                 return Description::new(&library.file, headline)
                     .because(format!("the ranks load {}", library.file), "loader")
-                    .remedy(case.remedy_by(who, "have srun speak the library's protocol", [Change::set("SLURM_MPI_TYPE", wanted)]))
+                    .remedy(case.remedy_by(
+                        who,
+                        "have srun speak the library's protocol",
+                        [Change::set("SLURM_MPI_TYPE", wanted)],
+                    ))
                     .remedy(Remedy::new("see whether this Slurm has it").command("srun --mpi=list"))
-                    .remedy(Remedy::new(format!("or start the ranks with the mpiexec in {}", library.prefix.join("bin"))));
+                    .remedy(Remedy::new(format!(
+                        "or start the ranks with the mpiexec in {}",
+                        library.prefix.join("bin")
+                    )));
             }
             How::OnPath(launcher, ref name) => {
-                let description = Description::new(&launcher.file, format!("{name} is from {launcher}, and {} is from {library}", library.file))
-                    .because(format!("{name} is {}", launcher.file), "PATH")
-                    .because("under the wrong launcher, every rank is rank 0 of 1", &library.file);
+                let description = Description::new(
+                    &launcher.file,
+                    format!("{name} is from {launcher}, and {} is from {library}", library.file),
+                )
+                .because(format!("{name} is {}", launcher.file), "PATH")
+                .because("under the wrong launcher, every rank is rank 0 of 1", &library.file);
                 return own_launcher(case, who, library, Some(name), description);
             }
         };
         let name = program.name();
-        let description = Description::new(&library.file, format!("{name} {headline}")).because(format!("{name} loads {}", library.file), "loader");
+        let description = Description::new(&library.file, format!("{name} {headline}"))
+            .because(format!("{name} loads {}", library.file), "loader");
         own_launcher(case, who, library, named, other_library(case, who, program, Some(family), description))
     }
 }
@@ -103,14 +128,16 @@ fn look<'a>(case: &Case<'a>) -> Machine<Mismatch<'a>> {
     };
     let refused = case.has(kind::LAUNCHER_UNSUPPORTED) || case.has(kind::PMI_FAILED);
     let how = match offered {
-    Some(family) if family != library.family && !(library.links_pmix && family == MpiFamily::OpenMpi) => Some(How::OtherFamily { program, family, launcher }),
-    Some(_) => launcher
-        .filter(|it| refused && it.prefix != library.prefix && it.version != library.version)
-        .map(|launcher| How::OtherRelease { program, launcher }),
-    None if under_slurm && number("SLURM_STEP_NUM_TASKS") > Some(1) => under_srun(case, who, library),
-    None => None,
-};
-how.map(|how| Mismatch::Seen(Pairing { who, library, named: named.map(|(_, word)| word), how })).into()
+        Some(family) if family != library.family && !(library.links_pmix && family == MpiFamily::OpenMpi) => {
+            Some(How::OtherFamily { program, family, launcher })
+        }
+        Some(_) => launcher
+            .filter(|it| refused && it.prefix != library.prefix && it.version != library.version)
+            .map(|launcher| How::OtherRelease { program, launcher }),
+        None if under_slurm && number("SLURM_STEP_NUM_TASKS") > Some(1) => under_srun(case, who, library),
+        None => None,
+    };
+    how.map(|how| Mismatch::Seen(Pairing { who, library, named: named.map(|(_, word)| word), how })).into()
 }
 
 /// A process that has an MPI library, its program, and that library.
@@ -162,7 +189,13 @@ fn under_srun<'a>(case: &Case<'a>, who: Who, library: &Mpi) -> Option<How<'a>> {
 }
 
 /// The remedy where the loader had the launcher's own library too, and took another.
-fn other_library<'a>(case: &Case<'a>, who: Who, program: &Text, family: Option<MpiFamily>, description: Description) -> Description {
+fn other_library<'a>(
+    case: &Case<'a>,
+    who: Who,
+    program: &Text,
+    family: Option<MpiFamily>,
+    description: Description,
+) -> Description {
     let load = case.ask(LoadOf { who, program: Some(program.clone()), library: None, symbol: None });
     let is_put_first = |reason: &Reason| matches!(reason, Reason::LibraryPath { .. } | Reason::Preload);
     let mut objects = load.into_iter().flat_map(|load| &load.objects);
@@ -176,14 +209,22 @@ fn other_library<'a>(case: &Case<'a>, who: Who, program: &Text, family: Option<M
 }
 
 /// The remedy that puts the launcher of `mpi` where `named` is looked for.
-fn own_launcher<'a>(case: &Case<'a>, who: Who, mpi: &Mpi, named: Option<&Text>, description: Description) -> Description {
+fn own_launcher<'a>(
+    case: &Case<'a>,
+    who: Who,
+    mpi: &Mpi,
+    named: Option<&Text>,
+    description: Description,
+) -> Description {
     let name = named.map_or("mpiexec".into(), |named| named.name().into_owned());
     let names = [&*name, "mpiexec", "mpiexec.openmpi", "mpiexec.hydra"];
     let on_path = names.into_iter().flat_map(|name| case.ask(ProgramsNamed { who, name: name.into() })).flatten();
     let candidates = names.map(|name| mpi.prefix.join("bin").join(name)).into_iter().chain(on_path.cloned());
     let mut fitting = candidates.filter(|file| of(case, who, file).is_some_and(|it| it.family == mpi.family));
     let Some(right) = fitting.next() else {
-        return description.remedy(Remedy::new(format!("start it with the mpiexec of {mpi}, or build it with the launcher's own mpicc")));
+        return description.remedy(Remedy::new(format!(
+            "start it with the mpiexec of {mpi}, or build it with the launcher's own mpicc"
+        )));
     };
     let change = match named {
         Some(named) if named.bytes().contains(&b'/') => None,
@@ -197,7 +238,8 @@ fn own_launcher<'a>(case: &Case<'a>, who: Who, mpi: &Mpi, named: Option<&Text>, 
             directory(case, who, "mpi", links, "PATH", Usage::First(String::new()))
         }
     };
-    description.remedy(case.remedy_by(who, "put the library's own launcher first", change))
+    description
+        .remedy(case.remedy_by(who, "put the library's own launcher first", change))
         .remedy(Remedy::new(format!("start it with {right}")))
         .remedy(Remedy::new("or build it again with the launcher's own mpicc"))
 }
@@ -214,8 +256,13 @@ pub fn on_path<'a>(case: &Case<'a>, who: Who) -> Option<Mismatch<'a>> {
     let built = [of(case, who, &"mpicc".into()), on_path()];
     for (name, built) in launchers.iter().flat_map(|name| built.iter().flatten().map(move |built| (name, built))) {
         if let Some(launcher) = of(case, who, name).filter(|it| it.family != built.family && !built.links_pmix) {
-            return Some(Mismatch::Seen(Pairing { who, library: built, named: None, how: How::OnPath(launcher, name.clone()) }));
-}
-}
-None
+            return Some(Mismatch::Seen(Pairing {
+                who,
+                library: built,
+                named: None,
+                how: How::OnPath(launcher, name.clone()),
+            }));
+        }
+    }
+    None
 }

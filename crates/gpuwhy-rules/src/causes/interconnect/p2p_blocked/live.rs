@@ -1,11 +1,10 @@
 //! Whether the IOMMU or ACS stands between this machine's GPUs.
 
-use crate::engine::description::cite;
-use crate::engine::prelude::*;
 use gpuwhy_model::facts::{GpuCensus, KernelLog, PeerPath};
-use gpuwhy_model::{Change};
 
 use super::Blocked;
+use crate::engine::description::cite;
+use crate::engine::prelude::*;
 
 /// Many machines run well in spite of an obstacle, and jobs hang for many reasons. So this is only `possible`, unless
 /// the IOMMU has logged a fault of a GPU, or transfers were direct and `is_typical` of the way they fail.
@@ -32,7 +31,8 @@ pub fn look(case: &Case, who: Who, is_typical: bool) -> Machine<Blocked> {
         faults.find(|it| it.line.number >= started && is_of_gpu(&it.line.text))
     });
     let is_sure = fault.is_some() || is_typical;
-    let evidence = [Statement::new(says, format!("/sys/bus/pci/devices/{address}"))].into_iter().chain(fault.map(cite)).collect();
-let blocked = Blocked { obstacle, evidence };
-if is_sure { Machine::Confirms(blocked) } else { Machine::Suggests(blocked) }
+    let evidence =
+        [Statement::new(says, format!("/sys/bus/pci/devices/{address}"))].into_iter().chain(fault.map(cite)).collect();
+    let blocked = Blocked { obstacle, evidence };
+    if is_sure { Machine::Confirms(blocked) } else { Machine::Suggests(blocked) }
 }

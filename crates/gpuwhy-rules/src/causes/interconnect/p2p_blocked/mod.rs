@@ -1,10 +1,10 @@
 mod live;
 
-use crate::engine::description::cite;
 use gpuwhy_model::Change;
-use crate::engine::prelude::*;
-use gpuwhy_model::facts::{GpuCensus};
+use gpuwhy_model::facts::GpuCensus;
 
+use crate::engine::description::cite;
+use crate::engine::prelude::*;
 
 pub const CAUSE: Cause = Cause::new(CauseId::P2pBlocked, rule).checked_by(check);
 
@@ -12,8 +12,8 @@ pub const CAUSE: Cause = Cause::new(CauseId::P2pBlocked, rule).checked_by(check)
 const FIRST_COLLECTIVES: u64 = 10;
 
 pub struct Blocked {
-obstacle: &'static str,
-evidence: Vec<Statement>,
+    obstacle: &'static str,
+    evidence: Vec<Statement>,
 }
 
 /// GPUs on an NVSwitch do not reach each other over PCI.
@@ -51,20 +51,31 @@ fn rule<'a>(case: &Case<'a>, hypotheses: &mut Hypotheses<'_, 'a>) {
     ]) else {
         return;
     };
-    let is_typical = found.likelihood == NearlyAlways || corrupted.is_some() || hung.is_some_and(|hung| hung.likelihood >= Usual);
+    let is_typical =
+        found.likelihood == NearlyAlways || corrupted.is_some() || hung.is_some_and(|hung| hung.likelihood >= Usual);
     let evidence = obstacle.into_iter().flatten().map(cite).collect();
-hypotheses.propose(found, &Blocked { obstacle: "the IOMMU or PCI ACS", evidence });
-hypotheses.consult(found.with(found.likelihood.max(Sometimes)), || live::look(case, case.who(), is_typical));
+    hypotheses.propose(found, &Blocked { obstacle: "the IOMMU or PCI ACS", evidence });
+    hypotheses.consult(found.with(found.likelihood.max(Sometimes)), || live::look(case, case.who(), is_typical));
 }
 
 impl Fault for Blocked {
-fn describe(&self, case: &Case, certainty: Certainty) -> Description {
-let headline = format!("{} {} direct transfers to and from the GPUs", self.obstacle, certainty.pick("blocks", "may block"));
-let off = [Change::set("NCCL_P2P_DISABLE", "1"), Change::set("NCCL_NET_GDR_LEVEL", "LOC")];
-Description::new("PCI", headline)
-.stating(self.evidence.clone())
-.remedy(case.remedy_by(case.who(), "until it is repaired, go through host memory", off)).remedy(Remedy::new("on bare metal, switch ACS off in the firmware, and boot with iommu=pt or without the IOMMU").needs_root())
-        .avoid("leaving NCCL_P2P_DISABLE on: it costs bandwidth, and other programs' transfers still fail")
-        .verify_command(format!("NCCL_P2P_DISABLE=1 NCCL_NET_GDR_LEVEL=LOC {}", case.command()))
-}
+    fn describe(&self, case: &Case, certainty: Certainty) -> Description {
+        let headline = format!(
+            "{} {} direct transfers to and from the GPUs",
+            self.obstacle,
+            certainty.pick("blocks", "may block")
+        );
+        let off = [Change::set("NCCL_P2P_DISABLE", "1"), Change::set("NCCL_NET_GDR_LEVEL", "LOC")];
+        Description::new("PCI", headline)
+            .stating(self.evidence.clone())
+            .remedy(case.remedy_by(case.who(), "until it is repaired, go through host memory", off))
+            .remedy(
+                Remedy::new(
+                    "on bare metal, switch ACS off in the firmware, and boot with iommu=pt or without the IOMMU",
+                )
+                .needs_root(),
+            )
+            .avoid("leaving NCCL_P2P_DISABLE on: it costs bandwidth, and other programs' transfers still fail")
+            .verify_command(format!("NCCL_P2P_DISABLE=1 NCCL_NET_GDR_LEVEL=LOC {}", case.command()))
+    }
 }

@@ -1,25 +1,24 @@
 //! Whether a port that the job could use is active.
 
-use crate::engine::prelude::*;
-
 use super::PortDown;
 use crate::causes::interconnect::ports::{self, CHOOSERS, Port};
 use crate::causes::interconnect::settings::Setting;
+use crate::engine::prelude::*;
 
 /// The messages that the state of the machine can explain.
 pub const MESSAGES: &[(Kind, Likelihood)] = &[
-        (kind::RDMA_PORT_INACTIVE, NearlyAlways),
-        (kind::NO_ACTIVE_PORT, NearlyAlways),
-        (kind::RDMA_PORT_EVENT, Usual),
-        (kind::RDMA_PATH_FAILED, Usual),
-        (kind::RDMA_RETRIES_EXCEEDED, Usual),
-        (kind::UCX_DEVICE_ABSENT, Usual),
-        (kind::NO_RDMA_DEVICE, Sometimes),
-        (kind::RDMA_PASSED_OVER, Sometimes),
-        (kind::PSM_DEVICE_ABSENT, Sometimes),
-        (kind::TRANSPORT_ABSENT, Rare),
-        (kind::NO_FABRIC_PROVIDER, Rare),
-    ];
+    (kind::RDMA_PORT_INACTIVE, NearlyAlways),
+    (kind::NO_ACTIVE_PORT, NearlyAlways),
+    (kind::RDMA_PORT_EVENT, Usual),
+    (kind::RDMA_PATH_FAILED, Usual),
+    (kind::RDMA_RETRIES_EXCEEDED, Usual),
+    (kind::UCX_DEVICE_ABSENT, Usual),
+    (kind::NO_RDMA_DEVICE, Sometimes),
+    (kind::RDMA_PASSED_OVER, Sometimes),
+    (kind::PSM_DEVICE_ABSENT, Sometimes),
+    (kind::TRANSPORT_ABSENT, Rare),
+    (kind::NO_FABRIC_PROVIDER, Rare),
+];
 pub const TOPICS: &[Topic] = &[ports::RDMA, Topic::new(&["port*", "link*", "qp"])];
 
 pub struct Idle<'a> {
@@ -76,15 +75,17 @@ pub fn describe(case: &Case, Idle { who, port: it, active, setting }: &Idle) -> 
     let headline = format!("port {} of {} is not active", it.port.number, it.device.name);
     let mut description = Description::new(it, headline)
         .because(format!("{it} is in state {}{physical}", it.port.state), it.directory().join("state"))
-        .because(others, it.device.path.dir()).critical_if(setting.is_some() || case.evidence.survey.is_none());
-if let Some(setting) = setting {
-    description = description.because(format!("{setting} allows no other"), setting.source());
-    if let Some(other) = active.iter().find(|other| other.port.is_ethernet == it.port.is_ethernet) {
-        description = setting.set(case, *who, description, "use a port that is active", &other.to_string());
+        .because(others, it.device.path.dir())
+        .critical_if(setting.is_some() || case.evidence.survey.is_none());
+    if let Some(setting) = setting {
+        description = description.because(format!("{setting} allows no other"), setting.source());
+        if let Some(other) = active.iter().find(|other| other.port.is_ethernet == it.port.is_ethernet) {
+            description = setting.set(case, *who, description, "use a port that is active", &other.to_string());
+        }
+    } else if let Some(other) = active.first() {
+        description = description
+            .remedy(Remedy::new(format!("use {other}, in NCCL_IB_HCA, UCX_NET_DEVICES or the program's options")));
     }
-} else if let Some(other) = active.first() {
-    description = description.remedy(Remedy::new(format!("use {other}, in NCCL_IB_HCA, UCX_NET_DEVICES or the program's options")));
-}
     let repair = match (&*it.port.state, it.port.physical.as_deref()) {
         ("INIT" | "ARMED", _) => "the link is up and waits for a subnet manager: start opensm, or the switch's own",
         _ if it.port.is_ethernet => "bring the port's network interface up, and check the cable and the switch port",

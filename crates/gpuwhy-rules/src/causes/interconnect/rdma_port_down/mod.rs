@@ -2,8 +2,8 @@ mod live;
 
 use crate::engine::prelude::*;
 
-
-pub const CAUSE: Cause = Cause::new(CauseId::RdmaPortDown, rule).about(live::TOPICS)
+pub const CAUSE: Cause = Cause::new(CauseId::RdmaPortDown, rule)
+    .about(live::TOPICS)
     .checked_by(|case, hypotheses| hypotheses.survey(live::look(case, Who::Shell)));
 
 pub enum PortDown<'a> {
@@ -24,7 +24,7 @@ impl Fault for PortDown<'_> {
 
 fn rule<'a>(case: &Case<'a>, hypotheses: &mut Hypotheses<'_, 'a>) {
     hypotheses.explain(live::MESSAGES, super::ports::user(case, live::MESSAGES), || live::look(case, case.who()));
-from_message(case, hypotheses);
+    from_message(case, hypotheses);
 }
 
 fn from_message<'a>(case: &Case<'a>, hypotheses: &mut Hypotheses<'_, 'a>) {
@@ -59,10 +59,10 @@ fn from_message<'a>(case: &Case<'a>, hypotheses: &mut Hypotheses<'_, 'a>) {
 }
 
 fn as_reported(message: &Symptom, inactive: Option<&Symptom>, certainty: Certainty) -> Description {
-let device = message.field(field::DEVICE);
+    let device = message.field(field::DEVICE);
     let port = device.map_or("the RDMA port".into(), |device| format!("the port of {device}"));
     let state = if kind::RDMA_PORT_EVENT.matches(message) { "went down during the job" } else { "is not active" };
-let verb = certainty.pick(state, "may not be active");
+    let verb = certainty.pick(state, "may not be active");
     let repair = match inactive.and_then(|line| line.field(field::STATE)) {
         Some("initializing") => "the link is up and waits for a subnet manager: start opensm, or the switch's own",
         _ => "check the cable and the switch port, and that a subnet manager runs",
@@ -71,6 +71,5 @@ let verb = certainty.pick(state, "may not be active");
         .citing(inactive)
         .remedy(Remedy::new("name an active port in NCCL_IB_HCA or UCX_NET_DEVICES, or run on another node"))
         .remedy(Remedy::new(repair).needs_root())
-        
         .verify_command("grep . /sys/class/infiniband/*/ports/*/state")
 }

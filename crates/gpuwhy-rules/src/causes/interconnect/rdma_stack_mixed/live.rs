@@ -1,27 +1,26 @@
 //! Whether the kernel's RDMA drivers, libibverbs and the libraries on top of it fit together.
 
-use gpuwhy_model::facts::Object;
 use std::ops::RangeInclusive;
 
-use crate::engine::prelude::*;
-use gpuwhy_model::facts::{Lack, LoadOf, Rdma, Reason};
+use gpuwhy_model::facts::{Lack, LoadOf, Object, Rdma, Reason};
 
 use super::Mixed;
 use crate::causes::interconnect::ports;
+use crate::engine::prelude::*;
 use crate::support::frameworks::mapped_named;
 use crate::support::search_path::{owned, prefer};
 
 /// The messages that the state of the machine can explain.
 pub const MESSAGES: &[(Kind, Likelihood)] = &[
-        (kind::VERBS_KERNEL_ABI, NearlyAlways),
-        (kind::VERBS_PROVIDER_NOT_LOADED, Usual),
-        (kind::VERBS_PROVIDER_ABSENT, Usual),
-        (kind::NO_RDMA_DEVICE, Usual),
-        (kind::UCX_DEVICE_ABSENT, Sometimes),
-        (kind::RDMA_PASSED_OVER, Sometimes),
-        (kind::TRANSPORT_ABSENT, Rare),
-        (kind::NO_FABRIC_PROVIDER, Rare),
-    ];
+    (kind::VERBS_KERNEL_ABI, NearlyAlways),
+    (kind::VERBS_PROVIDER_NOT_LOADED, Usual),
+    (kind::VERBS_PROVIDER_ABSENT, Usual),
+    (kind::NO_RDMA_DEVICE, Usual),
+    (kind::UCX_DEVICE_ABSENT, Sometimes),
+    (kind::RDMA_PASSED_OVER, Sometimes),
+    (kind::TRANSPORT_ABSENT, Rare),
+    (kind::NO_FABRIC_PROVIDER, Rare),
+];
 pub const TOPICS: &[Topic] = &[ports::RDMA];
 
 /// The kernel interfaces that rdma-core accepts: as a whole, and by provider.
@@ -42,10 +41,11 @@ pub struct Parts<'a> {
 impl Parts<'_> {
     pub fn describe(&self, case: &Case) -> Description {
         let Parts { who, library, part, .. } = *self;
-        let description = Description::new(library, format!("{library} and {part} come from different stacks or releases"))
-            .because(format!("libibverbs is {}", owned(case, who, library)), "loader")
-            .stating([self.why.clone()])
-            .critical_if(!ports::devices(case, who).is_empty());
+        let description =
+            Description::new(library, format!("{library} and {part} come from different stacks or releases"))
+                .because(format!("libibverbs is {}", owned(case, who, library)), "loader")
+                .stating([self.why.clone()])
+                .critical_if(!ports::devices(case, who).is_empty());
         match &self.way_out {
             Ok((object, copy)) => prefer(case, who, description, object, copy),
             Err(advice) => description.remedy(Remedy::new(advice)),
@@ -54,7 +54,11 @@ impl Parts<'_> {
 }
 
 pub fn look<'a>(case: &Case<'a>, who: Who) -> Machine<Mixed<'a>> {
-    foreign_provider(case, who).or_else(|| unmet_version(case, who)).map(Mixed::Parts).or_else(|| kernel(case, who)).into()
+    foreign_provider(case, who)
+        .or_else(|| unmet_version(case, who))
+        .map(Mixed::Parts)
+        .or_else(|| kernel(case, who))
+        .into()
 }
 
 fn foreign_provider<'a>(case: &Case<'a>, who: Who) -> Option<Parts<'a>> {
@@ -66,8 +70,10 @@ fn foreign_provider<'a>(case: &Case<'a>, who: Who) -> Option<Parts<'a>> {
         let is_put_first = !matches!(search.chosen.as_ref()?.reason, Reason::Cache | Reason::SystemDirectory);
         Some((search, search.losers.iter().find(|loser| is_put_first && loser.unfit.is_none())?))
     });
-    let way_out = other.map(|(search, other)| (search, &other.copy.path)).ok_or(format!("install the {} provider of this libibverbs's release", provider.name));
-Some(Parts { who, library, part: foreign, why, way_out })
+    let way_out = other
+        .map(|(search, other)| (search, &other.copy.path))
+        .ok_or(format!("install the {} provider of this libibverbs's release", provider.name));
+    Some(Parts { who, library, part: foreign, why, way_out })
 }
 
 /// A part of the stack that needs a version that this libibverbs does not have.
@@ -88,12 +94,21 @@ fn unmet_version<'a>(case: &Case<'a>, who: Who) -> Option<Parts<'a>> {
             let part = needer.path()?;
             let why = Statement::new(format!("{part} needs {version} of it"), part.to_string());
             let system = needer.losers.iter().find(|loser| loser.unfit.is_none());
-            let way_out = problem.better.first().map(|better| (object, &better.path)).or(system.map(|other| (needer, &other.copy.path)));
-Some(Parts { who, library, part, why, way_out: way_out.ok_or(format!("replace {part} with the one of this libibverbs's release")) })
+            let way_out = problem
+                .better
+                .first()
+                .map(|better| (object, &better.path))
+                .or(system.map(|other| (needer, &other.copy.path)));
+            Some(Parts {
+                who,
+                library,
+                part,
+                why,
+                way_out: way_out.ok_or(format!("replace {part} with the one of this libibverbs's release")),
+            })
         })
     })
 }
-
 
 fn kernel<'a>(case: &Case<'a>, who: Who) -> Option<Mixed<'a>> {
     let kernel = case.ask(Rdma { who }).filter(|kernel| !kernel.devices.is_empty())?;

@@ -1,19 +1,19 @@
 //! Looks the chosen index up in the ports' address tables.
 
-use crate::engine::prelude::*;
 use gpuwhy_model::facts::{Gid, Gids};
 
 use super::WrongGid;
 use crate::causes::interconnect::ports::{self, CHOOSERS, Port};
 use crate::causes::interconnect::settings::Setting;
+use crate::engine::prelude::*;
 
 /// The messages that the state of the machine can explain.
 pub const MESSAGES: &[(Kind, Likelihood)] = &[
-        (kind::GID_UNUSABLE, NearlyAlways),
-        (kind::RDMA_PATH_FAILED, Usual),
-        (kind::RDMA_RETRIES_EXCEEDED, Usual),
-        (kind::COLLECTIVE_LIBRARY_FAILED, Rare),
-    ];
+    (kind::GID_UNUSABLE, NearlyAlways),
+    (kind::RDMA_PATH_FAILED, Usual),
+    (kind::RDMA_RETRIES_EXCEEDED, Usual),
+    (kind::COLLECTIVE_LIBRARY_FAILED, Rare),
+];
 pub const TOPICS: &[Topic] = &[ports::RDMA, Topic::new(&["gid*", "qp", "rtr", "connect*", "peer*"])];
 
 const VARIABLES: [&str; 5] = [
@@ -44,7 +44,9 @@ pub fn look<'a>(case: &Case<'a>, who: Who) -> Machine<WrongGid<'a>> {
         });
         // On InfiniBand, addresses come from the subnet manager, and most libraries ignore the index.
         let used = Vec::from_iter(used.filter(|it| it.port.is_ethernet));
-        if let Some(entry) = used.iter().find_map(|port| unusable(case, who, **port, index, setting, &used)) { return Machine::Confirms(WrongGid::Seen(entry)); }
+        if let Some(entry) = used.iter().find_map(|port| unusable(case, who, **port, index, setting, &used)) {
+            return Machine::Confirms(WrongGid::Seen(entry));
+        }
     }
     Machine::Silent
 }
@@ -76,35 +78,48 @@ pub struct Entry<'a> {
     best: Option<(&'a Gid, bool)>,
 }
 
-fn unusable<'a>(case: &Case<'a>, who: Who, port: Port<'a>, index: u32, setting: Option<&Setting>, used: &[&Port]) -> Option<Entry<'a>> {
-let table_of = |port: &Port| case.ask(Gids { who, port: port.directory() });
+fn unusable<'a>(
+    case: &Case<'a>,
+    who: Who,
+    port: Port<'a>,
+    index: u32,
+    setting: Option<&Setting>,
+    used: &[&Port],
+) -> Option<Entry<'a>> {
+    let table_of = |port: &Port| case.ask(Gids { who, port: port.directory() });
     let table = table_of(&port)?;
     let entry = table.iter().find(|gid| gid.index == index);
-    if entry.is_some_and(is_routable) { return None; }
+    if entry.is_some_and(is_routable) {
+        return None;
+    }
     let mut routable = Vec::from_iter(table.iter().filter(|gid| is_routable(gid)));
     routable.sort_by_key(|gid| gid.address.to_ipv4_mapped().is_none());
     // With nothing better in the table, a flat network may be meant.
     if entry.is_some() && routable.is_empty() && case.evidence.survey.is_some() {
         return None;
     }
-    let has_it = |port: &Port, best: &Gid| table_of(port).into_iter().flatten().any(|it| it.index == best.index && is_routable(it));
-let best = routable.first().map(|best| (*best, used.iter().all(|port| has_it(port, best))));
-Some(Entry { who, port, index, gid: entry, setting: setting.cloned(), best })
+    let has_it = |port: &Port, best: &Gid| {
+        table_of(port).into_iter().flatten().any(|it| it.index == best.index && is_routable(it))
+    };
+    let best = routable.first().map(|best| (*best, used.iter().all(|port| has_it(port, best))));
+    Some(Entry { who, port, index, gid: entry, setting: setting.cloned(), best })
 }
 
 pub fn describe(case: &Case, &Entry { who, port, index, gid, ref setting, best }: &Entry) -> Description {
-let what = match gid {
-    Some(gid) => format!("{} ({}), which no router passes", if gid.is_v1 { "RoCE v1" } else { "link-local" }, gid.address),
-    None => "empty".into(),
-};
-let chooser = setting.as_ref().map_or(format!("GID index {index}"), Setting::to_string);
+    let what = match gid {
+        Some(gid) => {
+            format!("{} ({}), which no router passes", if gid.is_v1 { "RoCE v1" } else { "link-local" }, gid.address)
+        }
+        None => "empty".into(),
+    };
+    let chooser = setting.as_ref().map_or(format!("GID index {index}"), Setting::to_string);
     let file = port.directory().join(format!("gids/{index}"));
-    let mut description =
-        Description::new( &chooser, format!("{chooser} picks an entry of {port} that is {what}"))
-            .because(format!("entry {index} is {what}"), file);
+    let mut description = Description::new(&chooser, format!("{chooser} picks an entry of {port} that is {what}"))
+        .because(format!("entry {index} is {what}"), file);
     if let Some((best, is_everywhere)) = best {
-        description = description.because(format!("entry {} is RoCE v2, with {}", best.index, best.address), port.directory());
-        
+        description =
+            description.because(format!("entry {} is RoCE v2, with {}", best.index, best.address), port.directory());
+
         description = match setting {
             Some(setting) if is_everywhere => {
                 let title = "choose the routable entry, if it has this index on every node";
@@ -114,7 +129,8 @@ let chooser = setting.as_ref().map_or(format!("GID index {index}"), Setting::to_
             None => description.remedy(Remedy::new(format!("give the program index {}", best.index))),
         };
     } else {
-        description = description.remedy(Remedy::new(format!("give the network interface of {port} an IP address")).needs_root());
+        description =
+            description.remedy(Remedy::new(format!("give the network interface of {port} an IP address")).needs_root());
     }
     description.critical_if(gid.is_none() || case.evidence.survey.is_none())
 }

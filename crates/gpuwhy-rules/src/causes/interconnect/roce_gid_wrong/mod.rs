@@ -2,8 +2,8 @@ mod live;
 
 use crate::engine::prelude::*;
 
-
-pub const CAUSE: Cause = Cause::new(CauseId::RoceGidWrong, rule).about(live::TOPICS)
+pub const CAUSE: Cause = Cause::new(CauseId::RoceGidWrong, rule)
+    .about(live::TOPICS)
     .checked_by(|case, hypotheses| hypotheses.survey(live::look(case, Who::Shell)));
 
 pub enum WrongGid<'a> {
@@ -25,7 +25,7 @@ impl Fault for WrongGid<'_> {
 
 fn rule<'a>(case: &Case<'a>, hypotheses: &mut Hypotheses<'_, 'a>) {
     hypotheses.explain(live::MESSAGES, super::ports::user(case, live::MESSAGES), || live::look(case, case.who()));
-from_message(case, hypotheses);
+    from_message(case, hypotheses);
 }
 
 fn from_message<'a>(case: &Case<'a>, hypotheses: &mut Hypotheses<'_, 'a>) {
@@ -45,7 +45,13 @@ fn from_message<'a>(case: &Case<'a>, hypotheses: &mut Hypotheses<'_, 'a>) {
             Some("Invalid argument") if !over_ethernet(line) => Some(Sometimes),
             _ => Some(Usual),
         }),
-        case.best_graded(kind::RDMA_RETRIES_EXCEEDED, |line| { if is_unroutable(line) || over_ethernet(line) { Some(Usual) } else { (!line.line.text.contains("/IB (")).then_some(Sometimes) } }),
+        case.best_graded(kind::RDMA_RETRIES_EXCEEDED, |line| {
+            if is_unroutable(line) || over_ethernet(line) {
+                Some(Usual)
+            } else {
+                (!line.line.text.contains("/IB (")).then_some(Sometimes)
+            }
+        }),
     ]) else {
         return;
     };
@@ -53,15 +59,22 @@ fn from_message<'a>(case: &Case<'a>, hypotheses: &mut Hypotheses<'_, 'a>) {
 }
 
 fn as_reported(case: &Case, message: &Symptom, verb: &str) -> Description {
-let gid = message.field(field::GID).filter(|_| is_unroutable(message));
+    let gid = message.field(field::GID).filter(|_| is_unroutable(message));
     let named = gid.map(|gid| format!(" ({gid})")).unwrap_or_default();
     let headline = format!("the RoCE address that was chosen{named} {verb} lead to the other node");
     let listed = case.symptom(kind::GID_LISTED);
-    let description = Description::new( gid.unwrap_or("GID"), headline).citing(case.symptom(kind::LINK_LOCAL_GID_CHOSEN)).citing(listed);
+    let description = Description::new(gid.unwrap_or("GID"), headline)
+        .citing(case.symptom(kind::LINK_LOCAL_GID_CHOSEN))
+        .citing(listed);
     match listed.and_then(|line| line.number(field::INDEX)) {
-        Some(index) => description.remedy(Remedy::new("choose the routable RoCE v2 entry, if it has this index on every node").command(format!("export NCCL_IB_GID_INDEX={index} UCX_IB_GID_INDEX={index}"))),
-        None => description.remedy(Remedy::new("set NCCL_IB_GID_INDEX or UCX_IB_GID_INDEX to the RoCE v2 entry that holds the port's IP address; \
-             recent NCCL and UCX find it themselves where these are unset")),
+        Some(index) => description.remedy(
+            Remedy::new("choose the routable RoCE v2 entry, if it has this index on every node")
+                .command(format!("export NCCL_IB_GID_INDEX={index} UCX_IB_GID_INDEX={index}")),
+        ),
+        None => description.remedy(Remedy::new(
+            "set NCCL_IB_GID_INDEX or UCX_IB_GID_INDEX to the RoCE v2 entry that holds the port's IP address; recent \
+             NCCL and UCX find it themselves where these are unset",
+        )),
     }
 }
 

@@ -3,25 +3,26 @@
 //! The names come from the sources of UCX, libfabric, Open MPI and NCCL. Checked 2026-12-29, except for Intel MPI's
 //! variable and for which driver each libfabric provider needs.
 
-use super::Unavailable;
-use crate::engine::prelude::*;
+use gpuwhy_model::Role;
 use gpuwhy_model::facts::{Rdma, TransportParts, Transports};
-use gpuwhy_model::{Role};
 
+use super::Unavailable;
 use crate::causes::interconnect::ports;
 use crate::causes::interconnect::settings::Setting;
+use crate::engine::prelude::*;
 
 /// The messages that the state of the machine can explain.
 pub const MESSAGES: &[(Kind, Likelihood)] = &[
-        (kind::TRANSPORT_ABSENT, Usual),
-        (kind::UCX_DEVICE_ABSENT, Usual),
-        (kind::NO_FABRIC_PROVIDER, Usual),
-        (kind::NO_TRANSPORT_TO_PEER, Usual),
-        (kind::PSM_DEVICE_ABSENT, Sometimes),
-        (kind::COLLECTIVE_LIBRARY_FAILED, Rare),
-        (kind::MPI_START_FAILED, Rare),
-    ];
-pub const TOPICS: &[Topic] = &[Topic::new(&["transport*", "provider*", "fabric*", "libfabric", "fi", "ofi", "ucp", "ucx", "network*", "init*"])];
+    (kind::TRANSPORT_ABSENT, Usual),
+    (kind::UCX_DEVICE_ABSENT, Usual),
+    (kind::NO_FABRIC_PROVIDER, Usual),
+    (kind::NO_TRANSPORT_TO_PEER, Usual),
+    (kind::PSM_DEVICE_ABSENT, Sometimes),
+    (kind::COLLECTIVE_LIBRARY_FAILED, Rare),
+    (kind::MPI_START_FAILED, Rare),
+];
+pub const TOPICS: &[Topic] =
+    &[Topic::new(&["transport*", "provider*", "fabric*", "libfabric", "fi", "ofi", "ucp", "ucx", "network*", "init*"])];
 
 /// Each variable, and a value that leaves the choice to the library.
 const VARIABLES: [(&str, Option<&str>); 10] = [
@@ -83,10 +84,15 @@ pub struct Request {
 impl Request {
     pub fn describe(&self, case: &Case, certainty: Certainty) -> Description {
         let Request { who, ref setting, neutral, .. } = *self;
-        let flaw = self.flaw.clone().unwrap_or(format!("{} no transport that works on this node", certainty.pick("allows", "may allow")));
-        let components = case.ask(Transports { who }).and_then(|parts| parts.open_mpi.as_ref()).filter(|_| self.flaw.is_some());
+        let flaw = self
+            .flaw
+            .clone()
+            .unwrap_or(format!("{} no transport that works on this node", certainty.pick("allows", "may allow")));
+        let components =
+            case.ask(Transports { who }).and_then(|parts| parts.open_mpi.as_ref()).filter(|_| self.flaw.is_some());
         let installed = setting.variable.strip_prefix("OMPI_MCA_").zip(components).map(|(framework, all)| {
-            let names = Vec::from_iter(all.iter().filter_map(|component| component.strip_prefix(framework)?.strip_prefix('_')));
+            let names =
+                Vec::from_iter(all.iter().filter_map(|component| component.strip_prefix(framework)?.strip_prefix('_')));
             Statement::new(format!("installed are {}", names.join(", ")), "Open MPI")
         });
         let description = Description::new(setting, format!("{setting} {flaw}"))
@@ -112,7 +118,7 @@ pub fn requests(case: &Case, who: Who) -> Vec<Request> {
         let is_spoken_of = setting.is_spoken_of(case);
         (is_spoken_of || setting.may_matter(case)).then_some(())?;
         let (flaw, is_fatal) = flaw(case, who, &setting).filter(|(_, is_fatal)| is_spoken_of || *is_fatal)?;
-Some(Request { who, setting, neutral, flaw: Some(flaw), is_fatal })
+        Some(Request { who, setting, neutral, flaw: Some(flaw), is_fatal })
     };
     VARIABLES.into_iter().filter_map(judge).collect()
 }
@@ -166,7 +172,7 @@ fn flaw(case: &Case, who: Who, setting: &Setting) -> Option<(String, bool)> {
             (gap.to_owned(), !is_left && has_peers || case.has(kind::NO_TRANSPORT_TO_PEER))
         }
         None => return None,
-})
+    })
 }
 
 fn absence(case: &Case, who: Who, parts: &TransportParts, setting: &Setting, name: &str) -> Option<Absence> {
@@ -245,6 +251,5 @@ fn refused<'a>(case: &Case<'a>, who: Who) -> Option<Machine<Unavailable<'a>>> {
         && ports::devices(case, who).is_empty()
         && errors.all(|error| kinds.iter().any(|kind| kind.matches(error)));
     let fault = Unavailable::Requested(Request { who, setting, neutral, flaw: None, is_fatal: false });
-Some(if is_sure { Machine::Confirms(fault) } else { Machine::Suggests(fault) })
+    Some(if is_sure { Machine::Confirms(fault) } else { Machine::Suggests(fault) })
 }
-

@@ -2,9 +2,12 @@ mod live;
 
 use crate::engine::prelude::*;
 
-
-pub const CAUSE: Cause = Cause::new(CauseId::TransportUnavailable, rule).about(live::TOPICS).leads_to(&[kind::NO_TRANSPORT_TO_PEER, kind::MPI_START_FAILED])
-    .checked_by(|case, hypotheses| live::requests(case, Who::Shell).into_iter().for_each(|it| hypotheses.survey(Some(Unavailable::Requested(it)))));
+pub const CAUSE: Cause = Cause::new(CauseId::TransportUnavailable, rule)
+    .about(live::TOPICS)
+    .leads_to(&[kind::NO_TRANSPORT_TO_PEER, kind::MPI_START_FAILED])
+    .checked_by(|case, hypotheses| {
+        live::requests(case, Who::Shell).into_iter().for_each(|it| hypotheses.survey(Some(Unavailable::Requested(it))))
+    });
 
 const TRANSPORT_FRAMEWORKS: [&str; 7] = ["pml", "mtl", "btl", "osc", "spml", "coll", "oob"];
 
@@ -25,7 +28,7 @@ impl Fault for Unavailable<'_> {
 
 fn rule<'a>(case: &Case<'a>, hypotheses: &mut Hypotheses<'_, 'a>) {
     hypotheses.explain(live::MESSAGES, case.culprit(), || live::look(case, case.who()));
-from_message(case, hypotheses);
+    from_message(case, hypotheses);
 }
 
 fn from_message<'a>(case: &Case<'a>, hypotheses: &mut Hypotheses<'_, 'a>) {
@@ -40,17 +43,17 @@ fn from_message<'a>(case: &Case<'a>, hypotheses: &mut Hypotheses<'_, 'a>) {
         kind::UCX_DEVICE_ABSENT,
     ];
     let has_reason = reasons.into_iter().any(|kind| case.has(kind));
-    
+
     // Open MPI and PMIx use the same words for components that carry no messages.
     let framework = case.symptoms(kind::MCA_COMPONENT_NAMED).find_map(|line| line.field(field::FRAMEWORK));
     let of_another_sort = framework.is_some_and(|framework| !TRANSPORT_FRAMEWORKS.contains(&framework));
     let absent = |line: &Symptom| {
-    if has_reason || (of_another_sort && line.field(field::VARIABLE) == Some("OMPI_MCA")) {
-        return Sometimes;
-    }
-    // Open MPI and NCCL say this of any transport that failed to start, whether or not it was asked for.
-    Usual.raised_if(line.field(field::FRAMEWORK).is_none() && !line.line.text.contains("any NET plugin"))
-};
+        if has_reason || (of_another_sort && line.field(field::VARIABLE) == Some("OMPI_MCA")) {
+            return Sometimes;
+        }
+        // Open MPI and NCCL say this of any transport that failed to start, whether or not it was asked for.
+        Usual.raised_if(line.field(field::FRAMEWORK).is_none() && !line.line.text.contains("any NET plugin"))
+    };
     let Some(found) = case.best_of([
         case.best_graded(kind::TRANSPORT_ABSENT, |line| Some(absent(line))),
         case.best_match(&[
@@ -77,12 +80,12 @@ fn as_reported(case: &Case, line: &Symptom, verb: &str) -> Description {
         Some("OMPI_MCA") => Some(format!("OMPI_MCA_{}", field(field::FRAMEWORK).unwrap_or("btl"))),
         other => other.map(str::to_owned),
     };
-    
+
     let headline = match field(field::NAME) {
         Some(name) => format!("{name} was asked for, and {verb} built in or present on this node"),
         None => format!("the transport that the job needs {verb} built in or present on this node"),
     };
-    let mut description = Description::new( variable.as_deref().unwrap_or("transport"), headline).citing(setting);
+    let mut description = Description::new(variable.as_deref().unwrap_or("transport"), headline).citing(setting);
     if let Some(variable) = &variable {
         let title = "let the library choose; look for the setting in the launcher's options and the site's files too";
         description = description.remedy(Remedy::new(title).command(format!("unset {}", Text::new(variable).quoted())));

@@ -2,40 +2,40 @@
 
 use std::net::{IpAddr, Ipv4Addr};
 
-use crate::engine::prelude::*;
 use gpuwhy_model::facts::{Interface, Interfaces};
 
 use super::{AVOID, WrongInterface, is_bridge};
 use crate::causes::interconnect::ports;
 use crate::causes::interconnect::settings::Setting;
+use crate::engine::prelude::*;
 use crate::support::place::slurm_job;
 
 /// The messages that the state of the machine can explain.
 pub const MESSAGES: &[(Kind, Likelihood)] = &[
-        (kind::INTERFACE_ABSENT, NearlyAlways),
-        (kind::INTERFACE_SETTING_IGNORED, Usual),
-        (kind::UCX_DEVICE_ABSENT, Usual),
-        (kind::CONNECT_FAILED, Usual),
-        (kind::WRONG_PEER_ANSWERED, Usual),
-        (kind::NO_TRANSPORT_TO_PEER, Sometimes),
-        (kind::TRANSPORT_ABSENT, Sometimes),
-        (kind::NO_FABRIC_PROVIDER, Sometimes),
-        (kind::RENDEZVOUS_TIMED_OUT, Sometimes),
-        (kind::COLLECTIVE_LIBRARY_FAILED, Sometimes),
-        (kind::MPI_START_FAILED, Rare),
-    ];
+    (kind::INTERFACE_ABSENT, NearlyAlways),
+    (kind::INTERFACE_SETTING_IGNORED, Usual),
+    (kind::UCX_DEVICE_ABSENT, Usual),
+    (kind::CONNECT_FAILED, Usual),
+    (kind::WRONG_PEER_ANSWERED, Usual),
+    (kind::NO_TRANSPORT_TO_PEER, Sometimes),
+    (kind::TRANSPORT_ABSENT, Sometimes),
+    (kind::NO_FABRIC_PROVIDER, Sometimes),
+    (kind::RENDEZVOUS_TIMED_OUT, Sometimes),
+    (kind::COLLECTIVE_LIBRARY_FAILED, Sometimes),
+    (kind::MPI_START_FAILED, Rare),
+];
 pub const TOPICS: &[Topic] = &[Topic::new(&[
-        "interface*",
-        "iface",
-        "socket*",
-        "network*",
-        "bootstrap*",
-        "connect*",
-        "init*",
-        "nccl*",
-        "gloo",
-        "ucp",
-    ])];
+    "interface*",
+    "iface",
+    "socket*",
+    "network*",
+    "bootstrap*",
+    "connect*",
+    "init*",
+    "nccl*",
+    "gloo",
+    "ucp",
+])];
 
 #[derive(Clone, Copy, PartialEq)]
 enum Syntax {
@@ -150,10 +150,10 @@ fn wrong_choice<'a>(case: &Case<'a>, who: Who, setting: &Setting, syntax: Syntax
 }
 
 pub fn describe(case: &Case, &Choice { who, ref setting, ref what, ref usable, is_fatal }: &Choice) -> Description {
-let outward = usable.iter().find(|it| reaches_out(it));
-let listed = usable.iter().take(12).map(|it| format!("{} ({})", it.name, it.addresses[0]));
+    let outward = usable.iter().find(|it| reaches_out(it));
+    let listed = usable.iter().take(12).map(|it| format!("{} ({})", it.name, it.addresses[0]));
     let listed = Some(Vec::from_iter(listed).join(", ")).filter(|list| !list.is_empty());
-    let mut description = Description::new( setting, format!("{setting} {what}"))
+    let mut description = Description::new(setting, format!("{setting} {what}"))
         .because(format!("the setting is {setting}"), setting.source())
         .because(format!("up and with an address: {}", listed.as_deref().unwrap_or("none")), "rtnetlink");
     if let Some(outward) = outward {

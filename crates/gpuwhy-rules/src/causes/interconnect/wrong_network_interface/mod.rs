@@ -1,12 +1,13 @@
 mod live;
 
 use crate::engine::prelude::*;
-use gpuwhy_model::{Role};
 
-
-pub const CAUSE: Cause = Cause::new(CauseId::WrongNetworkInterface, rule).about(live::TOPICS)
+pub const CAUSE: Cause = Cause::new(CauseId::WrongNetworkInterface, rule)
+    .about(live::TOPICS)
     .beats(&[CauseId::TransportUnavailable])
-    .checked_by(|case, hypotheses| live::choices(case, Who::Shell).into_iter().for_each(|it| hypotheses.survey(Some(WrongInterface::Chosen(it)))));
+    .checked_by(|case, hypotheses| {
+        live::choices(case, Who::Shell).into_iter().for_each(|it| hypotheses.survey(Some(WrongInterface::Chosen(it))))
+    });
 
 /// How the interfaces of container and virtual-machine networks begin. They end at the edge of the host.
 const LOCAL_BRIDGES: [&str; 5] = ["docker", "virbr", "br-", "veth", "lxc"];
@@ -32,7 +33,7 @@ impl Fault for WrongInterface<'_> {
 
 fn rule<'a>(case: &Case<'a>, hypotheses: &mut Hypotheses<'_, 'a>) {
     hypotheses.explain(live::MESSAGES, case.culprit(), || live::look(case, case.who()));
-from_message(case, hypotheses);
+    from_message(case, hypotheses);
 }
 
 fn from_message<'a>(case: &Case<'a>, hypotheses: &mut Hypotheses<'_, 'a>) {
@@ -54,7 +55,9 @@ fn from_message<'a>(case: &Case<'a>, hypotheses: &mut Hypotheses<'_, 'a>) {
         ]),
         case.best_match(&[(kind::INTERFACE_SETTING_IGNORED, Usual)]),
         case.best_graded(kind::INTERFACE_CHOSEN, |line| is_bridge(line.field(field::INTERFACE)?).then_some(Sometimes)),
-        case.best_graded(kind::COLLECTIVE_LIBRARY_FAILED, |line| (!line.line.text.contains("cuda error")).then_some(Sometimes)),
+        case.best_graded(kind::COLLECTIVE_LIBRARY_FAILED, |line| {
+            (!line.line.text.contains("cuda error")).then_some(Sometimes)
+        }),
     ]) else {
         return;
     };
@@ -70,7 +73,9 @@ fn as_reported(case: &Case, line: &Symptom, bridge: Option<&Symptom>, certainty:
             variable.unwrap_or("the setting"),
             interface.map(|name| format!(" (it asks for {name})")).unwrap_or_default()
         ),
-        _ if certainty == Certainty::Unsure => "the job may use a network interface that does not reach its peers".into(),
+        _ if certainty == Certainty::Unsure => {
+            "the job may use a network interface that does not reach its peers".into()
+        }
         (_, Some(interface)) => format!("the job uses {interface}, a local bridge that does not reach other nodes"),
         (address, None) => {
             format!("a process gave its peers {}, which they cannot reach", address.unwrap_or("an address"))
@@ -82,10 +87,9 @@ fn as_reported(case: &Case, line: &Symptom, bridge: Option<&Symptom>, certainty:
         .citing(case.symptom(kind::LOOPBACK_OFFERED))
         .remedy(Remedy::new(match variable {
             "MPICH_INTERFACE_HOSTNAME" => "set MPICH_INTERFACE_HOSTNAME to this node's address".into(),
-            "GLOO_SOCKET_IFNAME" => {
-                "set GLOO_SOCKET_IFNAME to the full name of the interface that reaches the other nodes; it takes no ^"
-                    .into()
-            }
+            "GLOO_SOCKET_IFNAME" => "set GLOO_SOCKET_IFNAME to the full name of the interface that reaches the other \
+                                     nodes; it takes no ^"
+                .into(),
             _ => format!("set {variable} on every node to the interface that reaches the others"),
         }))
         .avoid(AVOID)
@@ -102,14 +106,13 @@ fn connection(case: &Case, line: &Symptom, over_bridge: bool) -> Likelihood {
     // NCCL takes loopback beside another interface only where a setting lets it in.
     let let_in = case.has(kind::LOOPBACK_OFFERED) && (address.is_empty() || address.starts_with("127."));
     if is_local || over_bridge || gloo_on_loopback || let_in {
-    NearlyAlways
-} else if refused && !address.starts_with("127.") {
-    Sometimes
-} else {
-    Usual
+        NearlyAlways
+    } else if refused && !address.starts_with("127.") {
+        Sometimes
+    } else {
+        Usual
+    }
 }
-}
-
 
 fn is_bridge(name: &str) -> bool {
     LOCAL_BRIDGES.iter().any(|start| name.starts_with(start))

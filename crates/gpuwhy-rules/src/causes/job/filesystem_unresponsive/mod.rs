@@ -50,14 +50,20 @@ impl Fault for Unresponsive<'_> {
             Unresponsive::Mount(Mount { point, source, filesystem, .. }, task) => {
                 let headline = format!("{point} does not answer, and whatever touches it will hang or fail");
                 let description = Description::new(point, headline)
-                    .because(format!("it is a {filesystem} mount of {source}, and statfs on it gave no result"), "statfs")
+                    .because(
+                        format!("it is a {filesystem} mount of {source}, and statfs on it gave no result"),
+                        "statfs",
+                    )
                     .stating(task.map(|task| seen(case, task)))
-                    .remedy(Remedy::new(format!("meanwhile, keep {point} out of the job's directories, PATH and LD_LIBRARY_PATH")));
+                    .remedy(Remedy::new(format!(
+                        "meanwhile, keep {point} out of the job's directories, PATH and LD_LIBRARY_PATH"
+                    )));
                 (description, source.to_string())
             }
             Unresponsive::Reported(symptom) => {
                 let (stack, name) = (case.symptom(kind::WAITING_ON_MOUNT), symptom.field(field::SERVER));
-                let system = [symptom].into_iter().chain(stack).find_map(|it| it.field(field::SYSTEM)).unwrap_or("file");
+                let system =
+                    [symptom].into_iter().chain(stack).find_map(|it| it.field(field::SYSTEM)).unwrap_or("file");
                 let server = match (name, symptom.field(field::PATH)) {
                     (Some(name), _) => format!("the {system} server {name}"),
                     (_, Some(path)) => format!("the server that holds {path}"),
@@ -74,7 +80,9 @@ impl Fault for Unresponsive<'_> {
         description
             .remedy(Remedy::new(format!("check {server} and the network to it")).needs_root())
             .avoid("longer timeouts and kill -9 do not help, and a soft mount can lose writes")
-            .verify_command("ps -eo pid,stat,wchan:32,comm | awk '$2 ~ /D/'; dmesg -T | grep -iE 'nfs|lustre|gpfs' | tail")
+            .verify_command(
+                "ps -eo pid,stat,wchan:32,comm | awk '$2 ~ /D/'; dmesg -T | grep -iE 'nfs|lustre|gpfs' | tail",
+            )
             .critical_if(true)
     }
 }

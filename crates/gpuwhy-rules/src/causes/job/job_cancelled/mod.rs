@@ -29,7 +29,9 @@ impl Fault for Cancelled<'_> {
             Cancelled::AtTheKeyboard => Description::new("the job", format!("the job {verb} interrupted with Ctrl-C")),
             Cancelled::AtTheScheduler(notice) => {
                 let who = match notice {
-                    Notice::Recorded(record) => record.cancelled_by.as_ref().map(|uid| format!("the user with id {uid}")),
+                    Notice::Recorded(record) => {
+                        record.cancelled_by.as_ref().map(|uid| format!("the user with id {uid}"))
+                    }
                     Notice::Printed(symptom) => symptom.field(field::USER).map(str::to_owned),
                 };
                 let by = who.as_ref().map(|who| format!(" by {who}")).unwrap_or_default();
@@ -41,7 +43,9 @@ impl Fault for Cancelled<'_> {
         };
         description
             .citing(case.ending.error_before)
-            .remedy(Remedy::new("if that was not meant, start it again; if it seemed to hang, look at it with gpuwhy inspect first"))
+            .remedy(Remedy::new(
+                "if that was not meant, start it again; if it seemed to hang, look at it with gpuwhy inspect first",
+            ))
             .avoid("asking for more time or memory, or debugging the errors that it printed as it was stopped")
     }
 }

@@ -6,7 +6,8 @@ pub const CAUSE: Cause = Cause::new(CauseId::Preempted, rule);
 struct Preempted<'a>(Notice<'a>);
 
 fn rule<'a>(case: &Case<'a>, hypotheses: &mut Hypotheses<'_, 'a>) {
-    let messages = [(kind::JOB_PREEMPTED, NearlyAlways), (kind::JOB_REQUEUED, Usual), (kind::JOB_TERMINATED, Sometimes)];
+    let messages =
+        [(kind::JOB_PREEMPTED, NearlyAlways), (kind::JOB_REQUEUED, Usual), (kind::JOB_TERMINATED, Sometimes)];
     if let Some((notice, hypothesis)) = Notice::find(case, &["PREEMPTED"], &messages) {
         hypotheses.propose(hypothesis, &Preempted(notice));
     }

@@ -1,13 +1,11 @@
-use crate::engine::prelude::*;
 use gpuwhy_model::facts::{Lack, Namesake, Object, Provides, StrayCopies};
 
+use crate::engine::prelude::*;
 use crate::support::loading::{FailedLoad, How, attempts, failed_loads, suspects};
 use crate::support::search_path::{owned, prefer};
 
 pub const CAUSE: Cause =
     Cause::new(CauseId::AbiMismatch, rule).checked_by(from_loads).beats(&[CauseId::LibraryShadowed]);
-
-
 
 /// The mangled namespaces of frameworks that keep no C++ ABI between releases, and the libraries that are their own.
 const HOSTS: [(&str, &[&str], &[&str]); 2] = [
@@ -43,12 +41,14 @@ struct Unbound<'f, 'a> {
 
 fn rule<'a>(case: &Case<'a>, hypotheses: &mut Hypotheses<'_, 'a>) {
     from_loads(case, hypotheses);
-    let said = case.graded(kind::BUILT_FOR_OTHER_VERSION, |it| Some(Usual.raised_if(it.field(field::UNSURE).is_none())));
+    let said =
+        case.graded(kind::BUILT_FOR_OTHER_VERSION, |it| Some(Usual.raised_if(it.field(field::UNSURE).is_none())));
     let symbols = case.graded(kind::UNDEFINED_SYMBOL, |symptom| Some(by_symbol(symptom)?.1));
     let Some(found @ Match { symptom, .. }) = case.best(said.into_iter().chain(symbols)) else { return };
     let host = symptom.field(field::HOST).or(by_symbol(symptom).map(|(host, _)| host)).unwrap_or("its host library");
-    let extension = symptom.field(field::BY).map_or_else(|| "an extension".into(), |by| Text::from(by).name().into_owned());
-    
+    let extension =
+        symptom.field(field::BY).map_or_else(|| "an extension".into(), |by| Text::from(by).name().into_owned());
+
     let fault = Mismatch { extension, host: host.into(), source: Source::Message(symptom) };
     hypotheses.propose(found, &fault);
 }
@@ -58,10 +58,12 @@ fn from_loads<'a>(case: &Case<'a>, hypotheses: &mut Hypotheses<'_, 'a>) {
         let Lack::Symbol { name, version, .. } = &failed.problem.lack else { continue };
         match failed.problem.better.first() {
             Some(better) => hypotheses.refute(failed.hypothesis(), format!("{} has {name}", better.path)),
-None if version.is_none() && let Some((fault, answer)) = from_load(case, &failed, name) => {
-hypotheses.propose(failed.hypothesis().answer_at_most(answer), &fault);
-}
-None => {}
+            None if version.is_none()
+                && let Some((fault, answer)) = from_load(case, &failed, name) =>
+            {
+                hypotheses.propose(failed.hypothesis().answer_at_most(answer), &fault);
+            }
+            None => {}
         }
     }
 }
@@ -73,7 +75,11 @@ fn unloaded_for_a_symbol<'a>(case: &Case<'a>) -> Vec<FailedLoad<'a>> {
     unloaded.filter_map(|attempt| attempt.bound_at_once(case)).collect()
 }
 
-fn from_load<'f, 'a>(case: &Case<'a>, failed: &'f FailedLoad<'a>, symbol: &'a str) -> Option<(Mismatch<'f, 'a>, Answer)> {
+fn from_load<'f, 'a>(
+    case: &Case<'a>,
+    failed: &'f FailedLoad<'a>,
+    symbol: &'a str,
+) -> Option<(Mismatch<'f, 'a>, Answer)> {
     let (who, extension) = (failed.who(), failed.needed_by()?);
     let (path, objects) = (&extension.path()?.tidy(), &failed.attempt.load.objects);
     let needed: Vec<&Object> = extension.needs.iter().filter_map(|index| objects.get(*index)).collect();
@@ -101,23 +107,25 @@ fn from_load<'f, 'a>(case: &Case<'a>, failed: &'f FailedLoad<'a>, symbol: &'a st
         return None;
     }
     let source = Source::Load(Unbound { failed, path: path.clone(), symbol, namesake, matching });
-let answer = if is_settled { Answer::Observed } else { Answer::Suggests };
-Some((Mismatch { extension: path.name().into(), host, source }, answer))
+    let answer = if is_settled { Answer::Observed } else { Answer::Suggests };
+    Some((Mismatch { extension: path.name().into(), host, source }, answer))
 }
-
 
 impl Fault for Mismatch<'_, '_> {
     fn describe(&self, case: &Case, certainty: Certainty) -> Description {
         const AVOID: &str = "a plain reinstall takes the same binary from pip's cache";
         let (Mismatch { extension, host, source }, verb) = (self, certainty.pick("was", "may have been"));
         let headline = format!("{extension} {verb} built for another version or C++ ABI of {host} than the one in use");
-        let install = Remedy::new(format!("install or make a build of {extension} that matches this version of {host}"));
+        let install =
+            Remedy::new(format!("install or make a build of {extension} that matches this version of {host}"));
         match source {
             Source::Message(symptom) => {
                 let libs = |by| format!("gpuwhy libs {}", Text::from(by).quoted());
                 Description::new(extension, headline)
                     .remedy(install)
-                    .remedy(Remedy::new("to rebuild it with pip, pass --no-build-isolation --no-cache-dir --no-binary and its name"))
+                    .remedy(Remedy::new(
+                        "to rebuild it with pip, pass --no-build-isolation --no-cache-dir --no-binary and its name",
+                    ))
                     .avoid(AVOID)
                     .verify_command(symptom.field(field::BY).map_or("python3 -m pip check".into(), libs))
             }
@@ -132,19 +140,27 @@ impl Fault for Mismatch<'_, '_> {
 impl Unbound<'_, '_> {
     fn add_to(&self, case: &Case, description: Description) -> Description {
         let (Unbound { failed, path, symbol, .. }, who) = (self, self.failed.who());
-        let mut description = description
-            .stating(failed.occasion())
-            .because(format!("{} needs {symbol}, which nothing on the search path defines", owned(case, who, path)), path);
+        let mut description = description.stating(failed.occasion()).because(
+            format!("{} needs {symbol}, which nothing on the search path defines", owned(case, who, path)),
+            path,
+        );
         if let Some((file, other)) = self.namesake {
             let how = match (symbol.contains("cxx11"), other.contains("cxx11")) {
                 (true, false) => "built with _GLIBCXX_USE_CXX11_ABI=0",
                 (false, true) => "built with _GLIBCXX_USE_CXX11_ABI=1",
                 _ => "with other parameters",
             };
-            description = description.because(format!("{} has that function {how}: {other}", owned(case, who, file)), file);
+            description =
+                description.because(format!("{} has that function {how}: {other}", owned(case, who, file)), file);
         }
         if let Some((object, copy)) = self.matching {
-            description = prefer(case, who, description.because(format!("{copy} has it, but is not on the path"), copy), object, copy);
+            description = prefer(
+                case,
+                who,
+                description.because(format!("{copy} has it, but is not on the path"), copy),
+                object,
+                copy,
+            );
         }
         description.verify_command(failed.verify_command()).critical_if(failed.is_critical())
     }

@@ -1,14 +1,16 @@
-use crate::engine::prelude::*;
 use gpuwhy_model::facts::{Lack, RealPath};
-use gpuwhy_model::{is_library_name};
+use gpuwhy_model::is_library_name;
 
+use crate::engine::prelude::*;
 use crate::support::loading::{FailedLoad, failed_loads};
 use crate::support::place::container;
 use crate::support::search_path::{link_first, preload};
 
-pub const CAUSE: Cause = Cause::new(CauseId::ContainerHostLibrary, rule)
-    .checked_by(from_loads)
-    .beats(&[CauseId::LibraryTooOld, CauseId::LibraryShadowed, CauseId::AbiMismatch]);
+pub const CAUSE: Cause = Cause::new(CauseId::ContainerHostLibrary, rule).checked_by(from_loads).beats(&[
+    CauseId::LibraryTooOld,
+    CauseId::LibraryShadowed,
+    CauseId::AbiMismatch,
+]);
 
 /// Where Apptainer, Shifter, podman-hpc, Flatpak and Kubernetes' device plugins put the host's libraries.
 const BOUND: [&str; 4] = ["/.singularity.d/libs/", "/opt/udiImage/", "/run/host/", "/usr/local/nvidia/lib"];
@@ -23,7 +25,8 @@ struct HostLibrary<'f, 'a> {
 
 fn rule<'a>(case: &Case<'a>, hypotheses: &mut Hypotheses<'_, 'a>) {
     from_loads(case, hypotheses);
-    let from_host = |symptom: &Symptom| symptom.field(field::BY).is_some_and(|by| BOUND.iter().any(|dir| by.starts_with(dir)));
+    let from_host =
+        |symptom: &Symptom| symptom.field(field::BY).is_some_and(|by| BOUND.iter().any(|dir| by.starts_with(dir)));
     let matches = case.matches(&[(kind::VERSION_NOT_FOUND, NearlyAlways), (kind::UNDEFINED_SYMBOL, Usual)]);
     let Some(found) = case.best(matches.into_iter().filter(|found| from_host(found.symptom))) else { return };
     let path = found.symptom.field(field::BY).unwrap_or_default().into();
@@ -32,7 +35,9 @@ fn rule<'a>(case: &Case<'a>, hypotheses: &mut Hypotheses<'_, 'a>) {
 }
 
 fn from_loads<'a>(case: &Case<'a>, hypotheses: &mut Hypotheses<'_, 'a>) {
-    for failed in failed_loads(case) { from_load(case, &failed).inspect(|fault| hypotheses.propose(failed.hypothesis(), fault)); }
+    for failed in failed_loads(case) {
+        from_load(case, &failed).inspect(|fault| hypotheses.propose(failed.hypothesis(), fault));
+    }
 }
 
 fn from_load<'f, 'a>(case: &Case<'a>, failed: &'f FailedLoad<'a>) -> Option<HostLibrary<'f, 'a>> {
@@ -57,11 +62,11 @@ fn bound_in(case: &Case, who: Who, path: &Text) -> Option<String> {
         .then(|| format!("{real} is mounted into the container by itself"))
 }
 
-
 impl Fault for HostLibrary<'_, '_> {
     fn describe(&self, case: &Case, _: Certainty) -> Description {
         let (HostLibrary { path, need, .. }, name) = (self, self.path.name());
-        let mut description = Description::new(path, format!("{name} comes from the host and needs {need}, which the image lacks"));
+        let mut description =
+            Description::new(path, format!("{name} comes from the host and needs {need}, which the image lacks"));
         if let Some((failed, sign)) = &self.seen
             && let Some((library, images)) = failed.needed_by().zip(failed.object().and_then(|object| object.path()))
         {
@@ -76,13 +81,22 @@ impl Fault for HostLibrary<'_, '_> {
                 // Taking the whole directory off the path would take the driver's libraries with it.
                 description = description
                     .because(format!("the image has its own, {own}"), own)
-                    .remedy(case.remedy_by(who, "put only the image's copy first", link_first(case, who, &library.name, own)))
+                    .remedy(case.remedy_by(
+                        who,
+                        "put only the image's copy first",
+                        link_first(case, who, &library.name, own),
+                    ))
                     .remedy(case.remedy_by(who, "or load it before all others", preload(own)));
             }
         }
         description
             .remedy(Remedy::new("use an image whose distribution is at least as new as the host's"))
-            .remedy(Remedy::new(format!("or leave {name} out of what is bound in: for Apptainer, in nvliblist.conf or rocmliblist.conf")).needs_root())
+            .remedy(
+                Remedy::new(format!(
+                    "or leave {name} out of what is bound in: for Apptainer, in nvliblist.conf or rocmliblist.conf"
+                ))
+                .needs_root(),
+            )
             .avoid("binding the host's libc in as well breaks the image's own programs")
             .verify_command("ldd --version  # on the host, and in the container")
     }

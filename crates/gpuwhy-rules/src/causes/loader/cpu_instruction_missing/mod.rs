@@ -5,7 +5,8 @@ use gpuwhy_model::{Process, Role, signal};
 
 use crate::engine::prelude::*;
 
-pub const CAUSE: Cause = Cause::new(CauseId::CpuInstructionMissing, rule).leads_to(&[kind::ILLEGAL_INSTRUCTION, kind::CPU_FEATURE_MISSING]);
+pub const CAUSE: Cause =
+    Cause::new(CauseId::CpuInstructionMissing, rule).leads_to(&[kind::ILLEGAL_INSTRUCTION, kind::CPU_FEATURE_MISSING]);
 
 struct MissingInstruction {
     object: String,
@@ -17,7 +18,8 @@ struct MissingInstruction {
 }
 
 fn rule<'a>(case: &Case<'a>, hypotheses: &mut Hypotheses<'_, 'a>) {
-    let has_code = |process: &&Process| process.fault.as_ref().is_some_and(|it| it.signal == signal::ILL && !it.code.is_empty());
+    let has_code =
+        |process: &&Process| process.fault.as_ref().is_some_and(|it| it.signal == signal::ILL && !it.code.is_empty());
     let dead = case.processes().iter().filter(|process| process.failed()).filter(has_code);
     if let Some(process) = dead.min_by_key(|process| !case.ended_the_command(process)) {
         from_fault(case, hypotheses, process);
@@ -25,9 +27,11 @@ fn rule<'a>(case: &Case<'a>, hypotheses: &mut Hypotheses<'_, 'a>) {
 
     // Compilers put an illegal instruction where code must not arrive, and some checks end in one. A run can tell a
     // trap from an instruction that the processor lacks; its output cannot.
-    let follows_a_check = case.has(kind::ASSERTION_FAILED) || case.ending.error_before.is_some_and(|it| it.role == Role::Bug);
+    let follows_a_check =
+        case.has(kind::ASSERTION_FAILED) || case.ending.error_before.is_some_and(|it| it.role == Role::Bug);
     let of_the_signal = if follows_a_check { Sometimes } else { Usual.raised_if(!case.is_live()) };
-    let signals = case.graded(kind::ILLEGAL_INSTRUCTION, |_| (!case.has(kind::DELIBERATE_TRAP)).then_some(of_the_signal));
+    let signals =
+        case.graded(kind::ILLEGAL_INSTRUCTION, |_| (!case.has(kind::DELIBERATE_TRAP)).then_some(of_the_signal));
     let said = case.matches(&[(kind::CPU_FEATURE_MISSING, NearlyAlways), (kind::STATUS_OF_SIGILL, Usual)]);
     let Some(found) = case.best(said.into_iter().chain(signals)) else { return };
     let object = case.symptoms(kind::ILLEGAL_INSTRUCTION).find_map(|symptom| symptom.field(field::OBJECT));
@@ -55,7 +59,8 @@ fn from_fault<'a>(case: &Case<'a>, hypotheses: &mut Hypotheses<'_, 'a>, process:
         Instruction::Unknown => (None, &[][..]),
     };
     let cpuinfo = case.text(Who::Shell, "/proc/cpuinfo").unwrap_or_default();
-    let field = |name| cpuinfo.lines().find_map(|line| Some(line.strip_prefix(name)?.trim_start().strip_prefix(':')?.trim()));
+    let field =
+        |name| cpuinfo.lines().find_map(|line| Some(line.strip_prefix(name)?.trim_start().strip_prefix(':')?.trim()));
     let present = field("flags").or(field("Features"));
     let missing = flags.iter().find(|flag| present.is_some_and(|present| present.split(' ').all(|has| has != **flag)));
     // A damaged file or a wild jump gives bytes that are no instruction, or one that the processor has.
@@ -66,10 +71,14 @@ fn from_fault<'a>(case: &Case<'a>, hypotheses: &mut Hypotheses<'_, 'a>, process:
     };
     let bytes = Vec::from_iter(fault.code.iter().take(8).map(|byte| format!("{byte:02x}"))).join(" ");
     let model = field("model name").map(|model| format!(" ({model})")).unwrap_or_default();
-    let mut evidence = vec![Statement::new(format!("{} got SIGILL in {object}, at the bytes {bytes}", process.name()), "trace")];
-    evidence.extend(missing.map(|flag| Statement::new(format!("the processor{model} has no flag {flag}"), "/proc/cpuinfo")));
+    let mut evidence =
+        vec![Statement::new(format!("{} got SIGILL in {object}, at the bytes {bytes}", process.name()), "trace")];
+    evidence.extend(
+        missing.map(|flag| Statement::new(format!("the processor{model} has no flag {flag}"), "/proc/cpuinfo")),
+    );
     let feature = missing.zip(family).map(|(flag, family)| format!("{family} ({flag})"));
-    hypotheses.propose(hypothesis.answer(answer).only_as_cause(), &MissingInstruction { object, feature, family, evidence });
+    hypotheses
+        .propose(hypothesis.answer(answer).only_as_cause(), &MissingInstruction { object, feature, family, evidence });
 }
 
 impl Fault for MissingInstruction {
@@ -83,7 +92,9 @@ impl Fault for MissingInstruction {
         Description::new(object, headline)
             .stating(self.evidence.clone())
             .remedy(Remedy::new("build it on this kind of node, or for the oldest processor that it must run on"))
-            .remedy(Remedy::new("or run it on a newer node; in a virtual machine, pass the host's processor model through"))
+            .remedy(Remedy::new(
+                "or run it on a newer node; in a virtual machine, pass the host's processor model through",
+            ))
             .avoid("-march=native on a login node builds for the login node")
             .verify_command(format!("gdb -batch -ex run -ex 'x/i $pc' -ex 'info symbol $pc' --args {}", case.command()))
     }

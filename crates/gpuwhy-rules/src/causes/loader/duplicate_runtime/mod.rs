@@ -1,7 +1,7 @@
-use crate::engine::prelude::*;
-use gpuwhy_model::facts::{Api};
+use gpuwhy_model::facts::Api;
 use gpuwhy_model::{Change, End, Level, Process, signal};
 
+use crate::engine::prelude::*;
 use crate::support::loading::{How, attempts, driver_loads, surveyed, suspects};
 use crate::support::search_path::{link_first, owned, preload, stop_preloading};
 
@@ -23,29 +23,42 @@ struct Pair<'a> {
 }
 
 /// What a library says when it finds its state already set up.
-const TWICE: Topic = Topic::new(&["already initiali*", "already registered", "more than once", "multiple copies", "two copies", "twice"]);
+const TWICE: Topic = Topic::new(&[
+    "already initiali*",
+    "already registered",
+    "more than once",
+    "multiple copies",
+    "two copies",
+    "twice",
+]);
 
 enum Duplicate<'f, 'a> {
-    Loaded { pair: &'f Pair<'a>, process: Option<&'a Process> },
+    Loaded {
+        pair: &'f Pair<'a>,
+        process: Option<&'a Process>,
+    },
     /// With the lines of a listing that show both.
-    Reported { runtime: &'a str, listed: Vec<&'a Symptom> },
+    Reported {
+        runtime: &'a str,
+        listed: Vec<&'a Symptom>,
+    },
 }
 
-fn rule<'a>(case: &Case<'a>, hypotheses: &mut Hypotheses<'_, 'a>) { let kinds = [kind::RUNTIME_LOADED_TWICE, kind::REGISTERED_TWICE];
+fn rule<'a>(case: &Case<'a>, hypotheses: &mut Hypotheses<'_, 'a>) {
+    let kinds = [kind::RUNTIME_LOADED_TWICE, kind::REGISTERED_TWICE];
     let said = kinds.into_iter().find_map(|kind| case.symptom(kind));
     for process in suspects(case) {
         let files = files_of(case, process);
         let mut pairs = pairs(&files);
         let is_meant = |pair: &Pair| said.is_some_and(|said| said.field(field::RUNTIME) == Some(&pair.runtime));
         let is_meant_here = pairs.iter().any(is_meant);
-        let complains =
-            said.is_some() || case.ending.is_about(TWICE);
+        let complains = said.is_some() || case.ending.is_about(TWICE);
         let is_new = |pair: &Pair| pairs.iter().all(|known| known.copies != pair.copies);
         pairs.extend(namesakes(&files).filter(|pair| complains && !is_meant_here && is_new(pair)));
         for pair in pairs {
             let words = pair.copies.map(|copy| copy.name().into_owned());
             let is_told = is_meant(&pair) || (complains && !is_meant_here && !is_a_family(&pair, said));
-            
+
             let within = [process.ended_by.as_ref(), process.fault.as_ref().and_then(|fault| fault.running.as_ref())];
             let stem = |name: &str| name.split(".so").next().unwrap_or_default().to_owned();
             let ended_there =
@@ -53,17 +66,17 @@ fn rule<'a>(case: &Case<'a>, hypotheses: &mut Hypotheses<'_, 'a>) { let kinds = 
             let crashed = matches!(process.end, Some(End::Signal(signal::SEGV | signal::ABRT)));
             // Many programs live with two copies, so their being there is not enough.
             let answer = if is_meant(&pair) {
-    Answer::Observed
-} else if is_told || (ended_there && pair.runtime == "MPI") {
-    Answer::Confirms
-} else if ended_there || (crashed && pair.runtime != "OpenMP") {
-    Answer::Suggests
-} else {
-    continue;
-};
-let hypothesis = Hypothesis::in_process(process).answer(answer);
-let hypothesis = if is_told { hypothesis.leading_to(&kinds).about(TWICE) } else { hypothesis };
-hypotheses.propose(hypothesis, &Duplicate::Loaded { pair: &pair, process: Some(process) });
+                Answer::Observed
+            } else if is_told || (ended_there && pair.runtime == "MPI") {
+                Answer::Confirms
+            } else if ended_there || (crashed && pair.runtime != "OpenMP") {
+                Answer::Suggests
+            } else {
+                continue;
+            };
+            let hypothesis = Hypothesis::in_process(process).answer(answer);
+            let hypothesis = if is_told { hypothesis.leading_to(&kinds).about(TWICE) } else { hypothesis };
+            hypotheses.propose(hypothesis, &Duplicate::Loaded { pair: &pair, process: Some(process) });
         }
     }
     from_message(case, hypotheses);
@@ -85,7 +98,6 @@ fn check<'a>(case: &Case<'a>, hypotheses: &mut Hypotheses<'_, 'a>) {
 fn is_a_family(pair: &Pair, said: Option<&Symptom>) -> bool {
     said.is_some() && FAMILIES.iter().any(|(runtime, _)| *runtime == pair.runtime)
 }
-
 
 fn files_of<'a>(case: &Case<'a>, process: &'a Process) -> Vec<&'a Text> {
     match case.level() {
@@ -129,17 +141,22 @@ fn namesakes<'a>(files: &[&'a Text]) -> Option<Pair<'a>> {
 fn of_pair(case: &Case, who: Who, process: Option<&Process>, pair: &Pair) -> Description {
     let Pair { runtime, copies: [first, second] } = pair;
     let headline = format!("two copies of {runtime} are in one process: {first} and {second}");
-    let mut description = Description::new( runtime, headline)
+    let mut description = Description::new(runtime, headline)
         .because(format!("the first is {}", owned(case, who, first)), first)
         .because(format!("the second is {}", owned(case, who, second)), second);
-    description = description.remedy(case.remedy_by(who, "stop preloading one", pair.copies.iter().find_map(|copy| stop_preloading(case, who, copy))));
+    description = description.remedy(case.remedy_by(
+        who,
+        "stop preloading one",
+        pair.copies.iter().find_map(|copy| stop_preloading(case, who, copy)),
+    ));
     // Each of two drivers may bring its own.
     let drivers = process.filter(|_| runtime == "LLVM").map(|p| driver_loads(case, who, Some(&p.program), Api::OpenCl));
     for copy in pair.copies {
         let mut drivers = drivers.iter().flatten();
         if let Some((driver, _)) = drivers.find(|(_, load)| load.objects.iter().any(|o| o.path() == Some(copy))) {
             let only = [Change::set("OCL_ICD_VENDORS", &driver.registered_in)];
-            description = description.remedy(case.remedy_by(who, format!("use only the driver {}", driver.library), only));
+            description =
+                description.remedy(case.remedy_by(who, format!("use only the driver {}", driver.library), only));
         }
     }
     // Intel's and LLVM's OpenMP also serve programs built for GNU's, and one copy of a soname serves all its users.
@@ -147,11 +164,14 @@ fn of_pair(case: &Case, who: Who, process: Option<&Process>, pair: &Pair) -> Des
     if runtime == "OpenMP" || first.name() == second.name() {
         let link = link_first(case, who, other, kept).filter(|_| first.name() != second.name());
         description = description.remedy(case.remedy_by(who, format!("let {} serve for both", kept.name()), link));
-        description = description.remedy(case.remedy_by(who, format!("load {} first, in this job only", kept.name()), preload(kept)));
+        description = description.remedy(case.remedy_by(
+            who,
+            format!("load {} first, in this job only", kept.name()),
+            preload(kept),
+        ));
     }
     description
 }
-
 
 impl Fault for Duplicate<'_, '_> {
     fn describe(&self, case: &Case, certainty: Certainty) -> Description {
@@ -161,7 +181,8 @@ impl Fault for Duplicate<'_, '_> {
                 (of_pair(case, who, process, pair), who, &*pair.runtime)
             }
             Duplicate::Reported { runtime, ref listed } => {
-                let headline = format!("two copies of {runtime} {} in one process", certainty.pick("are", "seem to be"));
+                let headline =
+                    format!("two copies of {runtime} {} in one process", certainty.pick("are", "seem to be"));
                 (Description::new(runtime, headline).citing(listed.iter().copied()), Who::Shell, runtime)
             }
         };
@@ -169,9 +190,11 @@ impl Fault for Duplicate<'_, '_> {
             let gnu = [Change::set("MKL_THREADING_LAYER", "GNU")];
             description = description.remedy(case.remedy_by(who, "make MKL use GNU's runtime too", gnu));
         } else if runtime == "OpenMP" {
-            description = description.avoid("KMP_DUPLICATE_LIB_OK=TRUE hides the check, and results can then be silently wrong");
+            description =
+                description.avoid("KMP_DUPLICATE_LIB_OK=TRUE hides the check, and results can then be silently wrong");
         } else if runtime == "LLVM" {
-            description = description.remedy(Remedy::new("if two OpenCL drivers bring it, name only one's vendor file in OCL_ICD_VENDORS"));
+            description = description
+                .remedy(Remedy::new("if two OpenCL drivers bring it, name only one's vendor file in OCL_ICD_VENDORS"));
         }
         let show = format!("LD_DEBUG=files {} 2>&1 | grep 'needed by'", case.command());
         let list = Remedy::new("list what is loaded, to find both copies").command(&show);
@@ -189,7 +212,7 @@ fn from_message<'a>(case: &Case<'a>, hypotheses: &mut Hypotheses<'_, 'a>) {
     let Some(found) = case.best(said.into_iter().chain(by_listing)) else { return };
 
     let runtime = found.symptom.field(field::RUNTIME).or(listed.map(|(runtime, _)| runtime)).unwrap_or("a runtime");
-    
+
     let copies = listed.into_iter().filter(|(family, _)| *family == runtime).flat_map(|(_, copies)| copies);
     hypotheses.propose(found, &Duplicate::Reported { runtime, listed: copies.collect() });
 }

@@ -1,23 +1,20 @@
 mod description;
 
-use crate::engine::prelude::*;
-use gpuwhy_model::facts::{Alteration, Altered, Api, Load, LoadOf, Object, Problem, Provenance, Reason, StrayCopies, Vendor, VendorOf};
-use gpuwhy_model::{Change, End, Failure, Level, Process, signal};
+use gpuwhy_model::facts::{Alteration, Altered, Api, Load, LoadOf, Object, Problem, Provenance, Vendor, VendorOf};
+use gpuwhy_model::{End, Level, Process};
 
 use crate::causes::loader::altered::altered;
+use crate::engine::prelude::*;
 use crate::support::loading::{dlopen, driver_loads, failed_loads};
-use crate::support::search_path::{owned, prefer};
 
 pub const CAUSE: Cause = Cause::new(CauseId::GlVendorConflict, rule)
     .beats(&[CauseId::LibraryShadowed, CauseId::LibraryTooOld])
     .checked_by(check)
     .also_on_success();
 
-
-
 /// One vendor's driver that gets another's GL.
 struct Conflict<'a> {
-who: Who,
+    who: Who,
     load: &'a Load,
     driver: &'a Text,
     /// `None` for a registered driver that does not say whose it is.
@@ -146,16 +143,11 @@ fn among<'a>(
     found
 }
 
-
-
 fn from_message<'a>(case: &Case<'a>, hypotheses: &mut Hypotheses<'_, 'a>) {
     // The parts of one GL stack call each other by these names.
     let private = case.graded(kind::UNDEFINED_SYMBOL, |line| {
         let symbol = line.field(field::SYMBOL).filter(|_| !case.is_live())?;
-        ["_glapi_", "_nv0", "__glDispatch", "__GLXGL_"]
-            .iter()
-            .any(|start| symbol.starts_with(start))
-            .then_some(Usual)
+        ["_glapi_", "_nv0", "__glDispatch", "__GLXGL_"].iter().any(|start| symbol.starts_with(start)).then_some(Usual)
     });
     let said = case.best_match(&[(kind::AMD_SEMAPHORE_ABORT, Usual), (kind::NO_GLX_VISUAL, Usual)]);
     let Some(mut found) = said.or(private.first().copied()) else { return };
@@ -169,7 +161,7 @@ fn from_message<'a>(case: &Case<'a>, hypotheses: &mut Hypotheses<'_, 'a>) {
     {
         found = found.with(NearlyAlways);
     }
-    
+
     let user = if kind::AMD_SEMAPHORE_ABORT.matches(found.symptom) { "AMD's OpenCL driver" } else { "the display" };
     hypotheses.propose(found, &Suspected { user, vendors_own });
 }
@@ -179,7 +171,8 @@ fn hypothesis<'a>(case: &Case<'a>, process: &'a Process, conflict: &Conflict<'a>
         return Hypothesis::state(conflict.answer());
     }
     if conflict.load.problems.iter().any(Problem::stops_load)
-        && let Some(failed) = failed_loads(case).into_iter().find(|failed| std::ptr::eq(failed.attempt.load, conflict.load))
+        && let Some(failed) =
+            failed_loads(case).into_iter().find(|failed| std::ptr::eq(failed.attempt.load, conflict.load))
     {
         return failed.hypothesis().answer_at_most(conflict.answer());
     }
@@ -188,7 +181,8 @@ fn hypothesis<'a>(case: &Case<'a>, process: &'a Process, conflict: &Conflict<'a>
         opened_as.is_some_and(|path| conflict.load.objects.iter().any(|object| object.path() == Some(path)))
     };
     let running = process.fault.as_ref().and_then(|fault| fault.running.as_ref());
-    let is_its_own = running == Some(&process.program) || case.symptoms(kind::ASSERTION_FAILED).any(|it| it.line.text.contains(" main"));
+    let is_its_own = running == Some(&process.program)
+        || case.symptoms(kind::ASSERTION_FAILED).any(|it| it.line.text.contains(" main"));
     // The driver loaded. What the two libraries then do to each other leaves no trace, so this is never `observed`.
     let hypothesis = if process.ended_by.as_ref().is_some_and(is_of_the_conflict) {
         Hypothesis::fatal_to(process)
@@ -202,4 +196,3 @@ fn hypothesis<'a>(case: &Case<'a>, process: &'a Process, conflict: &Conflict<'a>
     let kinds = [kind::AMD_SEMAPHORE_ABORT, kind::NO_PLATFORM, kind::NO_OPENCL_DEVICE, kind::OPENCL_CALL_FAILED];
     hypothesis.leading_to(&kinds).answer(conflict.answer().min(Answer::Confirms))
 }
-

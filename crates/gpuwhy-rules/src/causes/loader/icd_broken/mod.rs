@@ -1,9 +1,8 @@
-use gpuwhy_model::Process;
-use crate::engine::prelude::*;
 use gpuwhy_model::facts::{Api, Defect, Defective, Driver, Lack, Load, StrayCopies, Strays};
-use gpuwhy_model::{Change, End, Failure, Role, signal};
+use gpuwhy_model::{Change, End, Process, Role, signal};
 
 use crate::causes::loader::registry::{Drivers, in_use, own_lack};
+use crate::engine::prelude::*;
 
 pub const CAUSE: Cause =
     Cause::new(CauseId::IcdBroken, rule).checked_by(rule).beats(&[CauseId::LibraryMissing, CauseId::IcdMissing]);
@@ -37,26 +36,26 @@ impl Fault for BrokenFile<'_, '_> {
 }
 
 fn rule<'a>(case: &Case<'a>, hypotheses: &mut Hypotheses<'_, 'a>) {
-let message = message(case);
-message.inspect(|found| hypotheses.propose(*found, &BrokenFile::Reported(found.symptom)));
+    let message = message(case);
+    message.inspect(|found| hypotheses.propose(*found, &BrokenFile::Reported(found.symptom)));
     for drivers in in_use(case) {
         let defective = drivers.registry.defects.iter().map(from_defect);
         let stale = drivers.loads.iter().filter_map(|(driver, load)| from_load(case, &drivers, driver, load));
         let found: Vec<Broken> = defective.chain(stale).collect();
-        if let Some(message) = message.filter(|_| found.is_empty() && !drivers.loads.is_empty()) { hypotheses.refute(message, format!("the {} vendor files are in order", drivers.api));
+        if let Some(message) = message.filter(|_| found.is_empty() && !drivers.loads.is_empty()) {
+            hypotheses.refute(message, format!("the {} vendor files are in order", drivers.api));
         }
         // Beside a leftover, the file whose driver is still installed is the one that matters.
         let mut found: Vec<_> = found.iter().map(|broken| (broken, replacement(case, &drivers, broken))).collect();
         found.sort_by_key(|(broken, right)| (!broken.blocks, right.is_none()));
         for (broken, right) in &found {
-            
             let is_leftover = right.is_none() && (found[0].1.is_some() || !drivers.working(case).is_empty());
             let hypothesis = hypothesis(case, &drivers, broken);
-let hypothesis = if is_leftover && drivers.process.is_some() { hypothesis.answer(Answer::Suggests) } else { hypothesis };
-hypotheses.propose(hypothesis, &BrokenFile::Seen(&drivers, broken, right.as_ref()));
+            let hypothesis =
+                if is_leftover && drivers.process.is_some() { hypothesis.answer(Answer::Suggests) } else { hypothesis };
+            hypotheses.propose(hypothesis, &BrokenFile::Seen(&drivers, broken, right.as_ref()));
         }
     }
-    
 }
 
 fn from_defect(Defective { path, defect }: &Defective) -> Broken<'_> {
@@ -121,25 +120,37 @@ fn as_seen<'a>(case: &Case<'a>, drivers: &Drivers<'a>, broken: &Broken, right: O
         false if alone => format!("the {api} loader skips it without a word, and has no other driver"),
         false => format!("the {api} loader skips it without a word, and goes on with the other drivers"),
     };
-    let mut description = Description::new( file, headline).because(outcome, file);
+    let mut description = Description::new(file, headline).because(outcome, file);
     description = description.remedy(case.remedy_by(*who, "use the system's own vendor files", drivers.unset(case)));
     if let Some(right) = right {
         let corrected = drivers.register(case, std::slice::from_ref(right));
-        description = description.because(format!("the driver {right} is installed, and would load"), "loader simulation");
+        description =
+            description.because(format!("the driver {right} is installed, and would load"), "loader simulation");
         description = description.remedy(case.remedy_by(*who, "register it in a directory of your own", corrected));
         let is_one_line = *api == Api::OpenCl && file.name().ends_with(".icd") && !broken.blocks;
         let rewrite = is_one_line.then(|| Change::Rewrite { file: (*file).clone(), text: right.lossy().into() });
-        description = description.remedy(case.remedy_by(*who, "or correct the file itself, if you may write it", rewrite));
+        description =
+            description.remedy(case.remedy_by(*who, "or correct the file itself, if you may write it", rewrite));
     } else if broken.blocks {
-        description = description.remedy(case.remedy_by(*who, "use a directory without it", drivers.register(case, &[])));
+        description =
+            description.remedy(case.remedy_by(*who, "use a directory without it", drivers.register(case, &[])));
     }
     description = match right {
         _ if !is_file => description.remedy(Remedy::new(format!("correct {file} where it is set"))),
-        _ if let Some(variable) = &registry.variable => description.remedy(Remedy::new(format!("correct {file}, or {variable}"))),
-        Some(right) => description.remedy(Remedy::new(format!("make {file} a plain file that all may read, and that names {right}")).needs_root()),
-        None => description.remedy(Remedy::new(format!("reinstall that driver, or remove {file} if it is no longer wanted")).needs_root()),
+        _ if let Some(variable) = &registry.variable => {
+            description.remedy(Remedy::new(format!("correct {file}, or {variable}")))
+        }
+        Some(right) => description.remedy(
+            Remedy::new(format!("make {file} a plain file that all may read, and that names {right}")).needs_root(),
+        ),
+        None => description.remedy(
+            Remedy::new(format!("reinstall that driver, or remove {file} if it is no longer wanted")).needs_root(),
+        ),
     };
-    description.avoid("linking the old name to another vendor's library gives the wrong driver").verify_command("gpuwhy check").critical_if(broken.blocks || alone)
+    description
+        .avoid("linking the old name to another vendor's library gives the wrong driver")
+        .verify_command("gpuwhy check")
+        .critical_if(broken.blocks || alone)
 }
 
 fn hypothesis<'a>(case: &Case<'a>, drivers: &Drivers<'a>, broken: &Broken) -> Hypothesis<'a> {
@@ -148,9 +159,15 @@ fn hypothesis<'a>(case: &Case<'a>, drivers: &Drivers<'a>, broken: &Broken) -> Hy
     }
     // The loader waits on it for ever, so a process that was stopped from outside was stopped there.
     let was_stopped = |process: &&Process| {
-        case.ending.is_timed_out || process.end.is_none_or(|end| matches!(end, End::Signal(signal::TERM | signal::KILL | signal::INT) | End::Exit(124)))
+        case.ending.is_timed_out
+            || process.end.is_none_or(|end| {
+                matches!(end, End::Signal(signal::TERM | signal::KILL | signal::INT) | End::Exit(124))
+            })
     };
-    drivers.process.filter(was_stopped).map_or(Hypothesis::state(Answer::Observed), |_| Hypothesis::waited_on(Answer::Confirms))
+    drivers
+        .process
+        .filter(was_stopped)
+        .map_or(Hypothesis::state(Answer::Observed), |_| Hypothesis::waited_on(Answer::Confirms))
 }
 
 fn message<'a>(case: &Case<'a>) -> Option<Match<'a>> {

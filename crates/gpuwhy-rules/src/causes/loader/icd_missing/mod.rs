@@ -1,13 +1,11 @@
-use crate::engine::prelude::*;
+use gpuwhy_model::counted;
 use gpuwhy_model::facts::{Api, Driver};
-use gpuwhy_model::{counted};
 
 use crate::causes::loader::registry::{Drivers, in_use, own_lack};
+use crate::engine::prelude::*;
 use crate::support::loading::loader_of;
 
 pub const CAUSE: Cause = Cause::new(CauseId::IcdMissing, rule).checked_by(check);
-
-
 
 enum Unregistered<'f, 'a> {
     /// With the drivers that are installed.
@@ -33,7 +31,8 @@ fn rule<'a>(case: &Case<'a>, hypotheses: &mut Hypotheses<'_, 'a>) {
         if is_empty(&drivers) {
             hypotheses.propose(hypothesis, &Unregistered::Seen(&drivers, installed(case, &drivers, |_| true)));
         } else if message.is_some() {
-            let is_sound = drivers.registry.defects.is_empty() && drivers.loads.iter().all(|(_, l)| l.problems.is_empty());
+            let is_sound =
+                drivers.registry.defects.is_empty() && drivers.loads.iter().all(|(_, l)| l.problems.is_empty());
             let missed = installed(case, &drivers, |word| is_missed(case, &drivers, word));
             if is_sound && !missed.is_empty() {
                 hypotheses.propose(hypothesis.answer(Answer::Confirms), &Unregistered::Seen(&drivers, missed));
@@ -106,8 +105,8 @@ fn as_seen<'a>(case: &Case<'a>, drivers: &Drivers<'a>, installed: &[Text]) -> De
         None => format!("no vendor file in {place}{chosen} registers any {api} driver"),
     };
     let registered = counted(drivers.loads.len() as u64, "driver");
-    let mut description = Description::new( &place, headline)
-        .because(format!("the {api} loader finds {registered} there"), &place);
+    let mut description =
+        Description::new(&place, headline).because(format!("the {api} loader finds {registered} there"), &place);
     for library in installed.iter().take(3) {
         description = match registry.passed_over.iter().find(|driver| driver.library == *library) {
             Some(Driver { registered_in: file, .. }) => description.because(format!("it does not read {file}"), file),
@@ -116,7 +115,9 @@ fn as_seen<'a>(case: &Case<'a>, drivers: &Drivers<'a>, installed: &[Text]) -> De
     }
     description = description.remedy(case.remedy_by(*who, "use the system's own vendor files", drivers.unset(case)));
     description = match installed {
-        [] => description.remedy(Remedy::new(format!("install the vendor's {api} driver, which brings its vendor file")).needs_root()),
+        [] => description.remedy(
+            Remedy::new(format!("install the vendor's {api} driver, which brings its vendor file")).needs_root(),
+        ),
         _ => description
             .remedy(case.remedy_by(*who, "register it in a directory of your own", drivers.register(case, installed)))
             .remedy(Remedy::new(format!("or put its vendor file into {place}")).needs_root()),
@@ -143,7 +144,7 @@ fn message<'a>(case: &Case<'a>) -> Option<Match<'a>> {
 }
 
 fn as_reported(case: &Case, symptom: &Symptom, certainty: Certainty) -> Description {
-let absent = case.symptom(kind::VENDOR_FILE_ABSENT);
+    let absent = case.symptom(kind::VENDOR_FILE_ABSENT);
 
     let usual = if kind::NO_EGL_DEVICE.matches(symptom) { "EGL" } else { "OpenCL" };
     let api = absent.unwrap_or(symptom).field(field::API).unwrap_or(usual);
@@ -153,17 +154,23 @@ let absent = case.symptom(kind::VENDOR_FILE_ABSENT);
         _ => ("/etc/OpenCL/vendors", "OCL_ICD_VENDORS"),
     };
     let verb = certainty.pick("registers", "seems to register");
-    let mut description = Description::new( directory, format!("no vendor file {verb} this device's {api} driver"))
-        .citing(absent);
+    let mut description =
+        Description::new(directory, format!("no vendor file {verb} this device's {api} driver")).citing(absent);
     let nvidia =
         case.symptoms(kind::RESOLVED_LIBRARY).find(|line| line.field(field::LIBRARY) == Some("libnvidia-opencl.so.1"));
     if nvidia.is_some() && api == "OpenCL" {
         let register =
             "mkdir -p ~/.icd && echo libnvidia-opencl.so.1 > ~/.icd/nvidia.icd && export OCL_ICD_VENDORS=~/.icd";
-        description = description.citing(nvidia).remedy(Remedy::new("register NVIDIA's driver, which is installed").command(register));
+        description = description
+            .citing(nvidia)
+            .remedy(Remedy::new("register NVIDIA's driver, which is installed").command(register));
     }
-    description.remedy(Remedy::new(format!("if the driver is installed, write a vendor file for it and point {variable} at it")))
-        .remedy(Remedy::new(format!("install the vendor's {api} driver, which puts its file in {directory}")).needs_root())
-        
+    description
+        .remedy(Remedy::new(format!(
+            "if the driver is installed, write a vendor file for it and point {variable} at it"
+        )))
+        .remedy(
+            Remedy::new(format!("install the vendor's {api} driver, which puts its file in {directory}")).needs_root(),
+        )
         .verify_command(format!("grep -r . {directory}"))
 }

@@ -11,36 +11,48 @@ impl Fault for Missing<'_, '_> {
             Missing::Simulated(failed, object) => as_simulated(case, failed, object),
             Missing::Reported(name) => {
                 let file = Text::new(&*Text::new(name).name());
-                Description::new(name, format!("the loader {} {name}", certainty.pick("finds no copy of", "may not find")))
-                    .remedy(Remedy::new(format!("put the directory that holds {file} on LD_LIBRARY_PATH, or install the package that provides it")))
-                    .verify_command(format!("find / -xdev -name {} 2>/dev/null", file.quoted()))
+                Description::new(
+                    name,
+                    format!("the loader {} {name}", certainty.pick("finds no copy of", "may not find")),
+                )
+                .remedy(Remedy::new(format!(
+                    "put the directory that holds {file} on LD_LIBRARY_PATH, or install the package that provides it"
+                )))
+                .verify_command(format!("find / -xdev -name {} 2>/dev/null", file.quoted()))
             }
-            Missing::OrItsDependency(name) => Description::new(name, format!("the loader may not find {name}, or a library that it needs"))
-                .remedy(Remedy::new("put the missing library's directory on LD_LIBRARY_PATH, or install the package that provides it")),
-            Missing::OfTheDriver => Description::new("libcuda.so.1", "the NVIDIA driver's libraries may be off the loader's path")
-                .remedy(Remedy::new("run ldconfig, or put their directory on LD_LIBRARY_PATH"))
-                .verify_command("gpuwhy libs libcuda.so.1"),
+            Missing::OrItsDependency(name) => Description::new(
+                name,
+                format!("the loader may not find {name}, or a library that it needs"),
+            )
+            .remedy(Remedy::new(
+                "put the missing library's directory on LD_LIBRARY_PATH, or install the package that provides it",
+            )),
+            Missing::OfTheDriver => {
+                Description::new("libcuda.so.1", "the NVIDIA driver's libraries may be off the loader's path")
+                    .remedy(Remedy::new("run ldconfig, or put their directory on LD_LIBRARY_PATH"))
+                    .verify_command("gpuwhy libs libcuda.so.1")
+            }
         };
         description.avoid("a link from this name to another version of the library can load and then misbehave")
     }
 }
 
 fn as_simulated<'a>(case: &Case<'a>, failed: &FailedLoad<'a>, object: &'a Object) -> Description {
-let (who, name, needer) = (failed.who(), &object.name, failed.needer());
-let (strays, beside) = (strays(case, failed, object), object.not_inherited.first());
-let (copy, unlinked) = (copy_of(case, failed, object), strays.and_then(|strays| strays.unlinked.first()));
-let headline = match copy {
+    let (who, name, needer) = (failed.who(), &object.name, failed.needer());
+    let (strays, beside) = (strays(case, failed, object), object.not_inherited.first());
+    let (copy, unlinked) = (copy_of(case, failed, object), strays.and_then(|strays| strays.unlinked.first()));
+    let headline = match copy {
         Some(copy) => {
             format!("{needer} needs {name}, which is in {} where the loader does not look", copy.dir().tidy())
         }
         None if let Some(file) = unlinked => format!("{needer} needs {name}, and {file} has no link of that name"),
         None => format!("{needer} needs {name}, and the loader finds no copy of it"),
     };
-    let mut description =
-        Description::new( name, headline).stating(failed.occasion()).stating([searched(object)]);
+    let mut description = Description::new(name, headline).stating(failed.occasion()).stating([searched(object)]);
     for unreadable in &object.losers {
         let why = unreadable.unfit.as_ref().map(Unfit::to_string).unwrap_or_default();
-        description = description.because(format!("{} cannot be opened: {why}", unreadable.copy.path), "loader simulation");
+        description =
+            description.because(format!("{} cannot be opened: {why}", unreadable.copy.path), "loader simulation");
     }
     if let Some(Candidate { path, reason: Reason::Runpath { of } }) = beside {
         let says = format!(
@@ -53,28 +65,45 @@ let headline = match copy {
         description = description.because(format!("there is a copy at {}", owned(case, who, copy)), "file system");
     }
     if let Some(other) = strays.and_then(|strays| strays.other_versions.first()).filter(|_| copy.is_none()) {
-        description = description.because(format!("only another version is installed: {}", owned(case, who, other)), "file system");
+        description = description
+            .because(format!("only another version is installed: {}", owned(case, who, other)), "file system");
     }
     description = match (copy, unlinked) {
         // The loader would stop at the next library that is missing.
         (Some(copy), _) => {
             let missing = failed.attempt.load.objects.iter().filter(|other| other.chosen.is_none() && *other != object);
-            
-            reach(case, who, description, &Vec::from_iter([copy].into_iter().chain(missing.take(3).filter_map(|other| copy_of(case, failed, other)))))
+
+            reach(
+                case,
+                who,
+                description,
+                &Vec::from_iter(
+                    [copy].into_iter().chain(missing.take(3).filter_map(|other| copy_of(case, failed, other))),
+                ),
+            )
         }
         (None, Some(file)) => description
             .remedy(case.remedy_by(who, "make the link in a directory of your own", link_first(case, who, name, file)))
             .remedy(case.remedy_by(who, "or load it first", preload(file)))
-            .remedy(Remedy::new("or make the link beside it").command(format!("ldconfig -n {}", file.dir().quoted())).needs_root()),
+            .remedy(
+                Remedy::new("or make the link beside it")
+                    .command(format!("ldconfig -n {}", file.dir().quoted()))
+                    .needs_root(),
+            ),
         (None, None) if is_of_the_driver(&name.name()) => description
-            .remedy(Remedy::new(format!("run it on a machine with an NVIDIA GPU: {name} comes with the driver, and not with CUDA")))
+            .remedy(Remedy::new(format!(
+                "run it on a machine with an NVIDIA GPU: {name} comes with the driver, and not with CUDA"
+            )))
             .remedy(Remedy::new("in a container, start that with --gpus all or --nv")),
-        (None, None) => description.remedy(Remedy::new(format!("load the module, or install the package, that provides {name}"))),
+        (None, None) => {
+            description.remedy(Remedy::new(format!("load the module, or install the package, that provides {name}")))
+        }
     };
     let is_beside = |file: &&Text| beside.is_some_and(|copy| file.dir().tidy() == copy.path.dir().tidy());
     if let Some(file) = failed.needed_by().and_then(Object::path).filter(is_beside) {
         let patch = format!("patchelf --add-rpath '$ORIGIN' {}", file.tidy().quoted());
-        description = description.remedy(Remedy::new(format!("or give {needer} a search path of its own")).command(patch));
+        description =
+            description.remedy(Remedy::new(format!("or give {needer} a search path of its own")).command(patch));
     }
     description.verify_command(failed.verify_command()).critical_if(failed.is_critical())
 }

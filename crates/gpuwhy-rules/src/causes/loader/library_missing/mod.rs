@@ -1,17 +1,12 @@
 mod description;
 
-use gpuwhy_model::facts::Strays;
-use crate::engine::prelude::*;
-use gpuwhy_model::facts::{Alteration, Lack, Object, Reason, StrayCopies, Unfit};
-use gpuwhy_model::{Role};
+use gpuwhy_model::facts::{Alteration, Lack, Object, StrayCopies, Strays, Unfit};
 
 use crate::causes::loader::altered::altered;
+use crate::engine::prelude::*;
 use crate::support::loading::{FailedLoad, How, failed_loads};
-use crate::support::search_path::{link_first, owned, preload, reach};
 
 pub const CAUSE: Cause = Cause::new(CauseId::LibraryMissing, rule).checked_by(check);
-
-
 
 enum Missing<'f, 'a> {
     Simulated(&'f FailedLoad<'a>, &'a Object),
@@ -36,11 +31,16 @@ fn rule<'a>(case: &Case<'a>, hypotheses: &mut Hypotheses<'_, 'a>) {
 
 fn check<'a>(case: &Case<'a>, hypotheses: &mut Hypotheses<'_, 'a>) {
     rule(case, hypotheses);
-    altered(case).filter(|file| file.alteration == Alteration::Gone).for_each(|file| hypotheses.warn(Answer::Observed, file));
+    altered(case)
+        .filter(|file| file.alteration == Alteration::Gone)
+        .for_each(|file| hypotheses.warn(Answer::Observed, file));
 }
 
 fn from_load<'a>(case: &Case<'a>, failed: &FailedLoad<'a>, object: &'a Object) -> Option<Hypothesis<'a>> {
-    let is_installed = || copy_of(case, failed, object).is_some() || strays(case, failed, object).is_some_and(|it| !it.unlinked.is_empty());
+    let is_installed = || {
+        copy_of(case, failed, object).is_some()
+            || strays(case, failed, object).is_some_and(|it| !it.unlinked.is_empty())
+    };
     let hypothesis = failed.hypothesis();
     match (failed.attempt.how, failed.needed_by()) {
         // The vendor file is then what is wrong.
@@ -56,7 +56,11 @@ fn from_load<'a>(case: &Case<'a>, failed: &FailedLoad<'a>, object: &'a Object) -
 
 fn strays<'a>(case: &Case<'a>, failed: &FailedLoad, object: &Object) -> Option<&'a Strays> {
     let first = failed.attempt.load.objects.first().and_then(Object::path);
-    let near = [failed.needed_by().and_then(Object::path), first, failed.attempt.program].into_iter().flatten().cloned().collect();
+    let near = [failed.needed_by().and_then(Object::path), first, failed.attempt.program]
+        .into_iter()
+        .flatten()
+        .cloned()
+        .collect();
     case.ask(StrayCopies { who: failed.who(), name: Text::new(&*object.name.name()), near })
 }
 
@@ -69,10 +73,11 @@ fn is_of_the_driver(name: &str) -> bool {
     ["libcuda.so", "libnvidia-ml.so"].iter().any(|driver| name.starts_with(driver))
 }
 
-
 fn from_message<'a>(case: &Case<'a>, hypotheses: &mut Hypotheses<'_, 'a>) {
     let name = |symptom: &Symptom| {
-        symptom.field(field::LIBRARY).map_or_else(|| format!("lib{}.so", symptom.field(field::STEM).unwrap_or("?")), str::to_owned)
+        symptom
+            .field(field::LIBRARY)
+            .map_or_else(|| format!("lib{}.so", symptom.field(field::STEM).unwrap_or("?")), str::to_owned)
     };
     let gave_up_the_gpu = case.symptoms(kind::LIBRARY_NOT_LOADED).any(|it| it.field(field::NEEDED).is_some());
     let likelihood = |symptom: &Symptom| {
@@ -86,7 +91,13 @@ fn from_message<'a>(case: &Case<'a>, hypotheses: &mut Hypotheses<'_, 'a>) {
             Usual.raised_if(!case.is_live() && !is_of_the_driver(&name) && !name.contains('/'))
         }
     };
-    let reasons = [kind::VERSION_NOT_FOUND, kind::UNDEFINED_SYMBOL, kind::MAP_SEGMENT_FAILED, kind::INVALID_LIBRARY, kind::WRONG_ELF_CLASS];
+    let reasons = [
+        kind::VERSION_NOT_FOUND,
+        kind::UNDEFINED_SYMBOL,
+        kind::MAP_SEGMENT_FAILED,
+        kind::INVALID_LIBRARY,
+        kind::WRONG_ELF_CLASS,
+    ];
     let has_driver = case.has_any(&[kind::GPU_PASSED_TO_CONTAINER, kind::GPU_DRIVER_LOADED]);
     if let Some(found) = case.best(case.graded(kind::LIBRARY_NOT_FOUND, |symptom| Some(likelihood(symptom)))) {
         // Without the driver's own library the machine may simply have no GPU.
@@ -97,9 +108,10 @@ fn from_message<'a>(case: &Case<'a>, hypotheses: &mut Hypotheses<'_, 'a>) {
     } else if let Some(found) = case.best_match(&[(kind::NO_CUDA_DRIVER, Sometimes)]).filter(|_| has_driver) {
         let found = if found.symptom.field(field::LINK).is_some() { found.with(Usual) } else { found };
         hypotheses.propose(found, &Missing::OfTheDriver);
-    } else if let Some(found) = case.best_match(&[(kind::LIBRARY_NOT_LOADED, Usual)]).filter(|_| !case.is_live() && !case.has_any(&reasons)) {
-        hypotheses.propose(found, &Missing::OrItsDependency(found.symptom.field(field::LIBRARY).unwrap_or("a library")));
+    } else if let Some(found) =
+        case.best_match(&[(kind::LIBRARY_NOT_LOADED, Usual)]).filter(|_| !case.is_live() && !case.has_any(&reasons))
+    {
+        hypotheses
+            .propose(found, &Missing::OrItsDependency(found.symptom.field(field::LIBRARY).unwrap_or("a library")));
     }
 }
-
-

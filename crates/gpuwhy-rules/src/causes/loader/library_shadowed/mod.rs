@@ -1,15 +1,12 @@
-use gpuwhy_model::facts::{Candidate, Object};
-use crate::engine::prelude::*;
-use gpuwhy_model::facts::{Alteration, Lack, Reason};
+use gpuwhy_model::facts::{Alteration, Candidate, Lack, Object, Reason};
 
 use crate::causes::loader::altered::altered;
 use crate::causes::loader::gl_vendor_conflict::is_vendors_gl;
+use crate::engine::prelude::*;
 use crate::support::loading::{FailedLoad, failed_loads};
 use crate::support::search_path::{owned, prefer};
 
 pub const CAUSE: Cause = Cause::new(CauseId::LibraryShadowed, rule).checked_by(check);
-
-
 
 enum Shadowed<'f, 'a> {
     Simulated { failed: &'f FailedLoad<'a>, object: &'a Object, winner: &'a Candidate, better: &'a Candidate },
@@ -19,7 +16,9 @@ enum Shadowed<'f, 'a> {
 impl Fault for Shadowed<'_, '_> {
     fn describe(&self, case: &Case, _: Certainty) -> Description {
         let description = match *self {
-            Shadowed::Simulated { failed, object, winner, better } => as_simulated(case, failed, object, winner, better),
+            Shadowed::Simulated { failed, object, winner, better } => {
+                as_simulated(case, failed, object, winner, better)
+            }
             Shadowed::Reported(symptom) => as_reported(case, symptom),
         };
         description.avoid("an LD_PRELOAD in .bashrc forces that library on every program, also on those that it breaks")
@@ -46,8 +45,14 @@ fn check<'a>(case: &Case<'a>, hypotheses: &mut Hypotheses<'_, 'a>) {
     replaced.for_each(|file| hypotheses.warn(Answer::Observed, file));
 }
 
-fn as_simulated(case: &Case, failed: &FailedLoad, object: &Object, winner: &Candidate, better: &Candidate) -> Description {
-let (who, lack) = (failed.who(), &failed.problem.lack);
+fn as_simulated(
+    case: &Case,
+    failed: &FailedLoad,
+    object: &Object,
+    winner: &Candidate,
+    better: &Candidate,
+) -> Description {
+    let (who, lack) = (failed.who(), &failed.problem.lack);
     let name = object.name.name();
     let headline = format!("{} hides the {name} that {} needs", winner.path.tidy(), failed.needer());
     let chosen = match &winner.reason {
@@ -59,7 +64,7 @@ let (who, lack) = (failed.who(), &failed.problem.lack);
         Lack::Validity(why) => format!("it is not a usable library: {why}"),
         _ => format!("it lacks {lack}, which {} needs", failed.needer()),
     };
-    let description = Description::new( winner.path.tidy(), headline)
+    let description = Description::new(winner.path.tidy(), headline)
         .stating(failed.occasion())
         .because(format!("{} {chosen}", owned(case, who, &winner.path)), "loader simulation")
         .because(shortfall, &winner.path)
@@ -67,7 +72,9 @@ let (who, lack) = (failed.who(), &failed.problem.lack);
             format!("{} would do, but comes later ({})", owned(case, who, &better.path), better.reason),
             &better.path,
         );
-    prefer(case, who, description, object, &better.path).verify_command(failed.verify_command()).critical_if(failed.is_critical())
+    prefer(case, who, description, object, &better.path)
+        .verify_command(failed.verify_command())
+        .critical_if(failed.is_critical())
 }
 
 fn message<'a>(case: &Case<'a>) -> Option<Match<'a>> {
@@ -83,8 +90,8 @@ fn message<'a>(case: &Case<'a>) -> Option<Match<'a>> {
     // Nobody compiled a prebuilt framework here, so its headers are not what is out of place.
     let prebuilt = case.graded(kind::HEADER_LIBRARY_VERSIONS, |line| line.field(field::PREBUILT).map(|_| Usual));
     let found = case.best(versions.chain(symbols).chain(prebuilt).chain(others))?;
-// On the machine the simulation would have shown it.
-if case.is_live() { (!found.is(kind::NO_PLATFORM)).then(|| found.at_most(Sometimes)) } else { Some(found) }
+    // On the machine the simulation would have shown it.
+    if case.is_live() { (!found.is(kind::NO_PLATFORM)).then(|| found.at_most(Sometimes)) } else { Some(found) }
 }
 
 fn as_reported(case: &Case, symptom: &Symptom) -> Description {
@@ -105,9 +112,14 @@ fn as_reported(case: &Case, symptom: &Symptom) -> Description {
             "an older copy of a library that the driver needs, often conda's libstdc++, may be found first".into(),
         ),
     };
-    let mut description = Description::new( subject, headline).remedy(Remedy::new("try without the extra search path, then take out only the entry at fault").command(format!("env -u LD_LIBRARY_PATH -u LD_PRELOAD {}", case.command())));
+    let mut description = Description::new(subject, headline).remedy(
+        Remedy::new("try without the extra search path, then take out only the entry at fault")
+            .command(format!("env -u LD_LIBRARY_PATH -u LD_PRELOAD {}", case.command())),
+    );
     if subject.contains("conda") && subject.contains("libstdc++") {
-        description = description.remedy(Remedy::new("or update the environment's own copy").command("conda install -c conda-forge libstdcxx-ng"));
+        description = description.remedy(
+            Remedy::new("or update the environment's own copy").command("conda install -c conda-forge libstdcxx-ng"),
+        );
     }
     if let Some(file) = symptom.field(field::BY) {
         description = description.verify_command(format!("gpuwhy libs {}", Text::from(file).quoted()));

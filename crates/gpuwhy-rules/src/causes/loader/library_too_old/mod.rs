@@ -1,6 +1,6 @@
-use crate::engine::prelude::*;
 use gpuwhy_model::facts::{Lack, Provides, StrayCopies};
 
+use crate::engine::prelude::*;
 use crate::support::loading::{FailedLoad, failed_loads};
 use crate::support::search_path::{owned, prefer};
 
@@ -15,7 +15,9 @@ enum TooOld<'f, 'a> {
 
 fn rule<'a>(case: &Case<'a>, hypotheses: &mut Hypotheses<'_, 'a>) {
     for failed in &failed_loads(case) {
-        let (Lack::Version(version) | Lack::Symbol { version: Some(version), .. }) = &failed.problem.lack else { continue };
+        let (Lack::Version(version) | Lack::Symbol { version: Some(version), .. }) = &failed.problem.lack else {
+            continue;
+        };
         let Some(path) = failed.object().and_then(|object| object.path()).cloned() else { continue };
         let fault = TooOld::Library { path, version, needer: Text::new(failed.needer()), failed: Some(failed) };
         match failed.problem.better.first() {
@@ -47,19 +49,17 @@ fn from_message<'a>(case: &Case<'a>, hypotheses: &mut Hypotheses<'_, 'a>) {
         (_, true) => Usual,
         _ => Sometimes,
     };
-    hypotheses.propose(found.with(likelihood), &TooOld::Library { path: path.into(), version, needer: by.into(), failed: None });
+    hypotheses.propose(
+        found.with(likelihood),
+        &TooOld::Library { path: path.into(), version, needer: by.into(), failed: None },
+    );
 }
-
 
 /// Messages that name no file which lacks a version.
 fn from_hint<'a>(case: &Case<'a>, hypotheses: &mut Hypotheses<'_, 'a>) {
-    let table = [
-        (kind::SYSTEM_TOO_OLD, Usual),
-        (kind::RUNTIME_VERSION_UNLINKED, Usual),
-        (kind::UNDEFINED_SYMBOL, Rare),
-    ];
-    let prebuilt =
-        case.graded(kind::HEADER_LIBRARY_VERSIONS, |line| line.field(field::PREBUILT).map(|_| Sometimes));
+    let table =
+        [(kind::SYSTEM_TOO_OLD, Usual), (kind::RUNTIME_VERSION_UNLINKED, Usual), (kind::UNDEFINED_SYMBOL, Rare)];
+    let prebuilt = case.graded(kind::HEADER_LIBRARY_VERSIONS, |line| line.field(field::PREBUILT).map(|_| Sometimes));
     let Some(found) = case.best_match(&table).or(prebuilt.first().copied()).filter(|_| !case.is_live()) else { return };
     hypotheses.propose(found, &TooOld::Unnamed);
 }
@@ -67,22 +67,35 @@ fn from_hint<'a>(case: &Case<'a>, hypotheses: &mut Hypotheses<'_, 'a>) {
 impl Fault for TooOld<'_, '_> {
     fn describe(&self, case: &Case, _: Certainty) -> Description {
         let TooOld::Library { path, version, needer: needer_path, failed } = self else {
-            return Description::new("system libraries", "the program may have been built for a newer system or library than this one")
-                .remedy(Remedy::new("use a build for this system, or build it here"))
-                .remedy(Remedy::new("or load a module or environment with newer libraries"))
-                .verify_command("uname -r; ldd --version");
+            return Description::new(
+                "system libraries",
+                "the program may have been built for a newer system or library than this one",
+            )
+            .remedy(Remedy::new("use a build for this system, or build it here"))
+            .remedy(Remedy::new("or load a module or environment with newer libraries"))
+            .verify_command("uname -r; ldd --version");
         };
         let (needer, is_glibc) = (needer_path.name(), version.starts_with("GLIBC_"));
-        let mut description = Description::new(path, format!("{needer} needs {version}, and {path} is older than that"))
-            .verify_command(failed.map_or_else(|| format!("gpuwhy libs {}", needer_path.quoted()), FailedLoad::verify_command));
+        let mut description =
+            Description::new(path, format!("{needer} needs {version}, and {path} is older than that")).verify_command(
+                failed.map_or_else(|| format!("gpuwhy libs {}", needer_path.quoted()), FailedLoad::verify_command),
+            );
         if let Some(failed) = failed {
-            let lacks = format!("{} lacks {}, and so does every other copy on the path", owned(case, failed.who(), path), failed.problem.lack);
-            description = description.stating(failed.occasion()).because(lacks, "loader simulation").critical_if(failed.is_critical());
+            let lacks = format!(
+                "{} lacks {}, and so does every other copy on the path",
+                owned(case, failed.who(), path),
+                failed.problem.lack
+            );
+            description = description
+                .stating(failed.occasion())
+                .because(lacks, "loader simulation")
+                .critical_if(failed.is_critical());
             if !is_glibc {
                 description = off_the_path(case, failed, version, description);
             }
         }
-        let description = description.remedy(Remedy::new(format!("use a build of {needer} for this system, or build it here")));
+        let description =
+            description.remedy(Remedy::new(format!("use a build of {needer} for this system, or build it here")));
         match is_glibc {
             true => description
                 .remedy(Remedy::new("or run it in a container with a newer distribution"))

@@ -1,24 +1,20 @@
 //! The rule where both copies of the package can be looked at.
 
-use crate::engine::topic::Words;
-use crate::support::loading::FailedLoad;
-use crate::engine::prelude::*;
 use gpuwhy_model::facts::{HiddenPackage, HiddenPackages, PackageCopy, PackageMentions};
-use gpuwhy_model::{Change, Content, Line, Process, Usage};
+use gpuwhy_model::{Line, Process};
 
 use super::Shadowed;
-use crate::support::changes::directory;
-use crate::support::loading::{failed_loads, suspects};
+use crate::engine::prelude::*;
+use crate::engine::topic::Words;
+use crate::support::loading::{FailedLoad, failed_loads, suspects};
 
 /// How Python says that a name is not there. The name follows in quotes.
 const LACKING: [&str; 4] = ["has no attribute", "cannot import name", "unexpected keyword argument", "No module named"];
 
-
 const VERSIONS: Topic = Topic::new(&["version", "requires", "required", "needs", "old"]);
 
 pub fn rule<'a>(case: &Case<'a>, hypotheses: &mut Hypotheses<'_, 'a>) {
-    let is_python =
-        |p: &&Process| p.name().starts_with("python") && case.ended_the_command(p);
+    let is_python = |p: &&Process| p.name().starts_with("python") && case.ended_the_command(p);
     for process in suspects(case).into_iter().filter(is_python).take(2) {
         let (who, python) = (process.who(), process.arguments.first().unwrap_or(&process.program).clone());
         let packages = case.ask(HiddenPackages { who, python }).map_or(&[][..], Vec::as_slice);
@@ -31,8 +27,8 @@ pub fn rule<'a>(case: &Case<'a>, hypotheses: &mut Hypotheses<'_, 'a>) {
         named.extend(if others.len() <= 4 { others } else { Vec::new() });
         for package in named.into_iter().take(8) {
             if let Some((hypothesis, why)) = hypothesis(case, process, package) {
-hypotheses.propose(hypothesis, &Shadowed::Seen { who, package, why });
-}
+                hypotheses.propose(hypothesis, &Shadowed::Seen { who, package, why });
+            }
         }
     }
 }
@@ -71,12 +67,21 @@ fn lacking(line: &Line) -> Option<&str> {
 }
 
 /// With a fact that ties the error to the package.
-fn hypothesis<'a>(case: &Case<'a>, process: &'a Process, package: &HiddenPackage) -> Option<(Hypothesis<'a>, Option<Statement>)> {
+fn hypothesis<'a>(
+    case: &Case<'a>,
+    process: &'a Process,
+    package: &HiddenPackage,
+) -> Option<(Hypothesis<'a>, Option<Statement>)> {
     let HiddenPackage { name, winner, hidden, .. } = package;
-    let is_winners = |failed: &FailedLoad| failed.attempt.load.objects.first().and_then(|it| it.path()).is_some_and(|path| path.is_under(&winner.path));
+    let is_winners = |failed: &FailedLoad| {
+        failed.attempt.load.objects.first().and_then(|it| it.path()).is_some_and(|path| path.is_under(&winner.path))
+    };
     if let Some(failed) = failed_loads(case).into_iter().find(is_winners) {
         let says = format!("its {} does not load: it lacks {}", failed.needer(), failed.problem.lack);
-        return Some((failed.hypothesis().answer_at_most(Answer::Confirms), Some(Statement::new(says, "loader simulation"))));
+        return Some((
+            failed.hypothesis().answer_at_most(Answer::Confirms),
+            Some(Statement::new(says, "loader simulation")),
+        ));
     }
     // All else goes by the exception that ended the process: where it was raised, and what it says.
     let error = case.ending.error?;
@@ -86,10 +91,13 @@ fn hypothesis<'a>(case: &Case<'a>, process: &'a Process, package: &HiddenPackage
     let ends_over = |line: &Line, answer| Hypothesis::in_process(process).answer(answer).named_by([&line.text]);
     let lines = || error.lines.iter().rev();
     if let Some((line, word)) = lines().find_map(|line| Some((line, lacking(line)?))) {
-        let has = |copy: &PackageCopy| case.ask(PackageMentions { who: process.who(), path: copy.path.clone(), word: word.into() }).copied();
+        let has = |copy: &PackageCopy| {
+            case.ask(PackageMentions { who: process.who(), path: copy.path.clone(), word: word.into() }).copied()
+        };
         let is_about_it = names(&line.text, name);
         // Any package may happen to contain a short word.
-        let is_telling = is_about_it || (word.len() > 3 && !line.text.contains("module") && !line.text.contains("NoneType"));
+        let is_telling =
+            is_about_it || (word.len() > 3 && !line.text.contains("module") && !line.text.contains("NoneType"));
         return match (has(hidden), has(winner)) {
             (Some(true), Some(false)) if is_telling => {
                 let only = Statement::new(format!("only the environment's copy has {word}"), hidden.path.to_string());
@@ -101,16 +109,22 @@ fn hypothesis<'a>(case: &Case<'a>, process: &'a Process, package: &HiddenPackage
         };
     }
     let is_of_versions = |line: &&Line| {
-        let has_version = winner.version.as_ref().is_some_and(|version| version.contains('.') && line.text.contains(version));
-        (names(&line.text, name) || has_version) && winner.version != hidden.version && VERSIONS.is_in(&Words::of(&line.text))
+        let has_version =
+            winner.version.as_ref().is_some_and(|version| version.contains('.') && line.text.contains(version));
+        (names(&line.text, name) || has_version)
+            && winner.version != hidden.version
+            && VERSIONS.is_in(&Words::of(&line.text))
     };
-    let other_build = case.symptoms(kind::BUILT_FOR_OTHER_VERSION).find(|said| said.field(field::HOST) == Some(name) || frame.is_some());
+    let other_build = case
+        .symptoms(kind::BUILT_FOR_OTHER_VERSION)
+        .find(|said| said.field(field::HOST) == Some(name) || frame.is_some());
     let hypothesis = match lines().find(is_of_versions).or(other_build.map(Symptom::quoted)) {
         Some(line) => ends_over(line, Answer::Confirms),
         None if fails_at_import => ends_over(error.lines.last()?, Answer::Confirms),
-        None if frame.is_some() || lines().any(|line| names(&line.text, name)) => ends_over(error.lines.last()?, Answer::Suggests),
+        None if frame.is_some() || lines().any(|line| names(&line.text, name)) => {
+            ends_over(error.lines.last()?, Answer::Suggests)
+        }
         None => return None,
     };
     Some((hypothesis, None))
 }
-

@@ -1,15 +1,16 @@
 mod live;
 
-use gpuwhy_model::{Content, Usage};
 use gpuwhy_model::facts::{HiddenPackage, PackageCopy};
-use crate::support::changes::directory;
+use gpuwhy_model::{Change, Content, Usage};
+
 use crate::engine::prelude::*;
-use gpuwhy_model::{Change};
+use crate::support::changes::directory;
 
-
-pub const CAUSE: Cause = Cause::new(CauseId::PythonPackageShadowed, rule)
-    .checked_by(live::check)
-    .beats(&[CauseId::AbiMismatch, CauseId::LibraryMissing, CauseId::LibraryShadowed]);
+pub const CAUSE: Cause = Cause::new(CauseId::PythonPackageShadowed, rule).checked_by(live::check).beats(&[
+    CauseId::AbiMismatch,
+    CauseId::LibraryMissing,
+    CauseId::LibraryShadowed,
+]);
 
 enum Shadowed<'a> {
     Seen { who: Who, package: &'a HiddenPackage, why: Option<Statement> },
@@ -28,10 +29,11 @@ impl Fault for Shadowed<'_> {
 
 fn rule<'a>(case: &Case<'a>, hypotheses: &mut Hypotheses<'_, 'a>) {
     live::rule(case, hypotheses);
-    
+
     let failures =
         [kind::PYTHON_NAME_MISSING, kind::BUILT_FOR_OTHER_VERSION, kind::UNDEFINED_SYMBOL, kind::LIBRARY_NOT_FOUND];
-    let matches = failures.into_iter().flat_map(|kind| case.graded(kind, |symptom| Some(stranger(case, symptom)?.likelihood)));
+    let matches =
+        failures.into_iter().flat_map(|kind| case.graded(kind, |symptom| Some(stranger(case, symptom)?.likelihood)));
     let Some(found) = case.best(matches) else { return };
     stranger(case, found.symptom).into_iter().for_each(|it| hypotheses.propose(found, &Shadowed::InATraceback(it)));
 }
@@ -47,26 +49,25 @@ fn as_seen<'a>(case: &Case<'a>, who: Who, package: &HiddenPackage) -> Descriptio
     };
     let link = Content::Link { name: Text::new(&*hidden.path.name()), target: hidden.path.clone() };
     let only_it = directory(case, who, "python", vec![link], "PYTHONPATH", Usage::First(String::new()));
-    Description::new( winner.path.dir(), headline)
+    Description::new(winner.path.dir(), headline)
         .because(format!("Python finds {} first, since {why}", winner.path), &winner.path)
         .because(format!("the environment has {}", hidden.path), &hidden.path)
         .remedy(case.remedy_by(who, title, [change]))
         .remedy(case.remedy_by(who, format!("or put only the environment's {name} first"), only_it))
-        
         .verify_command(format!("gpuwhy run --prove -- {}", case.command()))
 }
 
 fn as_reported(case: &Case, &Stranger { outside, inside, .. }: &Stranger) -> Description {
-
     let (package, place) = (outside.field(field::PACKAGE).unwrap_or_default(), site(outside));
     let headline = format!("Python takes {package} from {place}, which seems to hide the environment's own");
     let setting = if is_users(outside) { "PYTHONNOUSERSITE=1" } else { "-u PYTHONPATH" };
     let without = format!("env {setting} {}", case.command());
-    let description = Description::new( place, headline)
-        .citing([outside]).citing(inside);
+    let description = Description::new(place, headline).citing([outside]).citing(inside);
     let title = "run without the packages from outside the environment";
     let description = match case.is_live() {
-        true if is_users(outside) => description.remedy(case.remedy_by(case.who(), title, [Change::set("PYTHONNOUSERSITE", "1")])),
+        true if is_users(outside) => {
+            description.remedy(case.remedy_by(case.who(), title, [Change::set("PYTHONNOUSERSITE", "1")]))
+        }
         true => description.remedy(case.remedy_by(case.who(), title, [Change::unset("PYTHONPATH")])),
         false => description.remedy(Remedy::new(title).command(&without)),
     };
@@ -95,11 +96,8 @@ fn stranger<'a>(case: &Case<'a>, failure: &'a Symptom) -> Option<Stranger<'a>> {
     let failed_there = frames.last().is_some_and(|last| site(last) == site(outside));
     // A library of the system's would be missing for the environment's copy too.
     let of_an_environment = |name: &str| ["libmkl", "libopenblas", "libpython"].iter().any(|own| name.starts_with(own));
-    let likelihood = if failed_there && failure.field(field::LIBRARY).is_none_or(of_an_environment) {
-        NearlyAlways
-    } else {
-        Usual
-    };
+    let likelihood =
+        if failed_there && failure.field(field::LIBRARY).is_none_or(of_an_environment) { NearlyAlways } else { Usual };
     Some(Stranger { outside, inside: Some(inside), likelihood })
 }
 

@@ -1,14 +1,13 @@
-use crate::engine::prelude::*;
-use gpuwhy_model::facts::{StaticTls};
-use gpuwhy_model::{Change};
+use gpuwhy_model::Change;
+use gpuwhy_model::facts::StaticTls;
 
+use crate::engine::prelude::*;
 use crate::support::loading::{Attempt, How, attempts, dlopen, surveyed, suspects};
 use crate::support::search_path::preload;
 
 pub const CAUSE: Cause = Cause::new(CauseId::StaticTlsExhausted, rule)
     .checked_by(check)
     .beats(&[CauseId::LibraryMissing, CauseId::LibraryShadowed]);
-
 
 const TUNABLE: &str = "glibc.rtld.optional_static_tls=";
 /// What glibc sets aside besides the tunable's part, with the most that alignment adds.
@@ -52,12 +51,12 @@ fn rule<'a>(case: &Case<'a>, hypotheses: &mut Hypotheses<'_, 'a>) {
         let words = [&last.path, &load.objects[0].name].map(|name| name.name().into_owned());
         let kinds = [kind::STATIC_TLS_FULL, kind::LOAD_FAILED, kind::NO_PLATFORM, kind::NO_OPENCL_DEVICE];
         let need = if matches!(how, How::Driver { alone: false, .. }) { Need::Optional } else { Need::Required };
-let hypothesis = Hypothesis::at_step(process, step).named_by(words).leading_to(&kinds).need(need);
-hypotheses.propose(hypothesis, &Exhausted::seen(who, last, &load.late_tls));
-}
-if let Some(found) = case.best_match(&[(kind::STATIC_TLS_FULL, NearlyAlways)]) {
-hypotheses.propose(found, &Exhausted { path: named.filter(|path| path.lossy().contains(".so")), seen: None });
-}
+        let hypothesis = Hypothesis::at_step(process, step).named_by(words).leading_to(&kinds).need(need);
+        hypotheses.propose(hypothesis, &Exhausted::seen(who, last, &load.late_tls));
+    }
+    if let Some(found) = case.best_match(&[(kind::STATIC_TLS_FULL, NearlyAlways)]) {
+        hypotheses.propose(found, &Exhausted { path: named.filter(|path| path.lossy().contains(".so")), seen: None });
+    }
 }
 
 fn check<'a>(case: &Case<'a>, hypotheses: &mut Hypotheses<'_, 'a>) {
@@ -86,7 +85,6 @@ fn overflowing<'a>(case: &Case, attempt: &Attempt<'a>) -> Option<&'a StaticTls> 
     largest.filter(|_| is_too_much && !load.problems.iter().any(|problem| problem.stops_load()))
 }
 
-
 impl Fault for Exhausted<'_> {
     fn describe(&self, case: &Case, _: Certainty) -> Description {
         let library = self.path.as_ref().map_or("a library".into(), Text::to_string);
@@ -95,7 +93,8 @@ impl Fault for Exhausted<'_> {
         let (mut who, mut enough) = (case.who(), 65536);
         if let Some((whose, StaticTls { path, bytes, .. }, all)) = self.seen {
             (who, enough) = (whose, total(all).min(1 << 30).next_multiple_of(4096) + 16384);
-            let says = format!("it needs {bytes} bytes, and glibc keeps about {} for all late libraries", reserve(case, who));
+            let says =
+                format!("it needs {bytes} bytes, and glibc keeps about {} for all late libraries", reserve(case, who));
             description = description.because(says, path);
             if let Some(other) = all.iter().filter(|tls| tls.path != *path).max_by_key(|tls| tls.bytes) {
                 description = description.because(format!("{} takes {} of them", other.path, other.bytes), &other.path);
@@ -105,7 +104,9 @@ impl Fault for Exhausted<'_> {
         let first = match (&self.path, self.seen) {
             (Some(path), Some(_)) => case.remedy_by(who, title, preload(path)),
             // A path that only the output gives is not one for gpuwhy to load.
-            (Some(path), None) => Some(Remedy::new(title).command(format!("LD_PRELOAD={} {}", path.quoted(), case.command()))),
+            (Some(path), None) => {
+                Some(Remedy::new(title).command(format!("LD_PRELOAD={} {}", path.quoted(), case.command())))
+            }
             (None, _) => None,
         };
         let more = [Change::append("GLIBC_TUNABLES", &Text::new(format!("{TUNABLE}{enough}")))];

@@ -1,7 +1,7 @@
-use crate::engine::prelude::*;
 use gpuwhy_model::facts::{Candidate, Object, RealPath, Reason, StrayCopies, StubSign};
 use gpuwhy_model::{End, Level, Process};
 
+use crate::engine::prelude::*;
 use crate::support::loading::{DEVICES, How, attempts, dlopen, surveyed, suspects};
 use crate::support::search_path::{prefer, without_entry};
 
@@ -13,7 +13,6 @@ pub const CAUSE: Cause = Cause::new(CauseId::StubLibrary, rule).checked_by(check
     CauseId::DriverNotLoaded,
     CauseId::DeviceNotInContainer,
 ]);
-
 
 const OF_THE_DRIVER: [&str; 2] = ["libcuda.so", "libnvidia-ml.so"];
 
@@ -52,16 +51,16 @@ fn rule<'a>(case: &Case<'a>, hypotheses: &mut Hypotheses<'_, 'a>) {
             };
             let step = process.libraries.iter().find(|library| library.path == *path).map(|library| library.step);
             let need = if process.end == Some(End::Exit(34)) { Need::Required } else { Need::Probed };
-let hypothesis = Hypothesis::at_step(process, step).named_by([object.name.name()]).leading_to(&kinds);
-hypotheses.propose(hypothesis.about(DEVICES).about(ITS_CODE).need(need), &Stub::Loaded(who, object, sign));
-is_found = true;
-}
-}
-match (message(case), real.filter(|_| !is_found && !case.has(kind::STUB_LOADED))) {
-(Some(found), Some(path)) => hypotheses.refute(found, format!("{path} is no stub")),
-(Some(found), None) => hypotheses.propose(found, &Stub::Reported(found.symptom)),
-(None, _) => {}
-}
+            let hypothesis = Hypothesis::at_step(process, step).named_by([object.name.name()]).leading_to(&kinds);
+            hypotheses.propose(hypothesis.about(DEVICES).about(ITS_CODE).need(need), &Stub::Loaded(who, object, sign));
+            is_found = true;
+        }
+    }
+    match (message(case), real.filter(|_| !is_found && !case.has(kind::STUB_LOADED))) {
+        (Some(found), Some(path)) => hypotheses.refute(found, format!("{path} is no stub")),
+        (Some(found), None) => hypotheses.propose(found, &Stub::Reported(found.symptom)),
+        (None, _) => {}
+    }
 }
 
 fn check<'a>(case: &Case<'a>, hypotheses: &mut Hypotheses<'_, 'a>) {
@@ -119,10 +118,9 @@ fn sign(case: &Case, who: Who, path: &Text) -> Option<String> {
 fn as_loaded(case: &Case, who: Who, object: &Object, sign: &str) -> Description {
     let Candidate { path, reason } = object.chosen.as_ref().expect("its sign was read from its path");
     let name = Text::new(&*object.name.name());
-    let description =
-        Description::new( path, format!("{path} is only a stub for linking, and is loaded as {name}"))
-            .because(format!("the loader takes it through {reason}"), "loader simulation")
-            .because(sign, path);
+    let description = Description::new(path, format!("{path} is only a stub for linking, and is loaded as {name}"))
+        .because(format!("the loader takes it through {reason}"), "loader simulation")
+        .because(sign, path);
     let is_real = |copy: &&Text| case.ask(StubSign { who, path: (*copy).clone() }) == Some(&None) && !is_in_stubs(copy);
     let mut losers = object.losers.iter().filter(|loser| loser.unfit.is_none()).map(|loser| &loser.copy.path);
     let stray = || {
@@ -130,17 +128,28 @@ fn as_loaded(case: &Case, who: Who, object: &Object, sign: &str) -> Description 
         strays.copies.iter().chain(&strays.unlinked).find(is_real)
     };
     let description = match (losers.find(is_real).or_else(stray), reason) {
-        (Some(real), _) => prefer(case, who, description.because(format!("the real one is {real}"), real), object, real),
+        (Some(real), _) => {
+            prefer(case, who, description.because(format!("the real one is {real}"), real), object, real)
+        }
         (None, Reason::LibraryPath { entry }) => description
-            .remedy(Remedy::new("take it off the run-time path").command(without_entry(case, who, "LD_LIBRARY_PATH", entry)))
+            .remedy(Remedy::new("take it off the run-time path").command(without_entry(
+                case,
+                who,
+                "LD_LIBRARY_PATH",
+                entry,
+            )))
             .remedy(Remedy::new(format!("then run where the driver is installed: no real {name} was found here"))),
-        (None, _) => description.remedy(Remedy::new(format!("run where the driver is installed: no real {name} was found here"))),
+        (None, _) => {
+            description.remedy(Remedy::new(format!("run where the driver is installed: no real {name} was found here")))
+        }
     };
     let description = match reason {
         Reason::Rpath { of } | Reason::Runpath { of } => {
             description.remedy(Remedy::new(format!("link {of} with -L for the stubs, and no -rpath")))
         }
-        Reason::Cache => description.remedy(Remedy::new(format!("remove that copy, or take {} out of /etc/ld.so.conf.d", path.dir())).needs_root()),
+        Reason::Cache => description.remedy(
+            Remedy::new(format!("remove that copy, or take {} out of /etc/ld.so.conf.d", path.dir())).needs_root(),
+        ),
         _ => description,
     };
     description.verify_command(format!("gpuwhy libs {}", name.quoted()))
@@ -165,19 +174,20 @@ fn message<'a>(case: &Case<'a>) -> Option<Match<'a>> {
 }
 
 fn as_reported(case: &Case, symptom: &Symptom, certainty: Certainty) -> Description {
-let (resolved, on_path) = (case.symptom(kind::STUB_RESOLVED), case.symptom(kind::STUBS_ON_PATH));
+    let (resolved, on_path) = (case.symptom(kind::STUB_RESOLVED), case.symptom(kind::STUBS_ON_PATH));
 
     let path = case.symptoms(kind::STUB_LOADED).chain(resolved).find_map(|line| line.field(field::PATH));
     let library = path.or(symptom.field(field::LIBRARY)).unwrap_or("libcuda");
     let verb = certainty.pick("is", "may be");
     let without =
         "export LD_LIBRARY_PATH=\"$(printf %s \"$LD_LIBRARY_PATH\" | tr : '\\n' | grep -v /stubs | paste -sd:)\"";
-    Description::new(library,
-        format!("the {library} that was loaded {verb} the toolkit's stub for linking"),
-    )
-    .citing(resolved).citing(on_path)
-    .remedy(Remedy::new("take the stubs directory off the run-time path").command(without))
-    .remedy(Remedy::new("if it is not there, look for it in the program's RPATH and in /etc/ld.so.conf.d, and for copies of the stub"))
-    
-    .verify_command(format!("LD_DEBUG=libs {} 2>&1 | grep -E 'init: .*(libcuda|libnvidia-ml)'", case.command()))
+    Description::new(library, format!("the {library} that was loaded {verb} the toolkit's stub for linking"))
+        .citing(resolved)
+        .citing(on_path)
+        .remedy(Remedy::new("take the stubs directory off the run-time path").command(without))
+        .remedy(Remedy::new(
+            "if it is not there, look for it in the program's RPATH and in /etc/ld.so.conf.d, and for copies of the \
+             stub",
+        ))
+        .verify_command(format!("LD_DEBUG=libs {} 2>&1 | grep -E 'init: .*(libcuda|libnvidia-ml)'", case.command()))
 }

@@ -1,7 +1,6 @@
-use gpuwhy_model::facts::Candidate;
-use crate::engine::prelude::*;
-use gpuwhy_model::facts::{Lack, Loser, Object, StrayCopies, Unfit};
+use gpuwhy_model::facts::{Candidate, Lack, Loser, Object, StrayCopies, Unfit};
 
+use crate::engine::prelude::*;
 use crate::support::loading::{FailedLoad, failed_loads};
 use crate::support::search_path::reach;
 
@@ -32,9 +31,11 @@ fn from_message<'a>(case: &Case<'a>, hypotheses: &mut Hypotheses<'_, 'a>) {
     let likelihood = if case.is_live() { Usual } else { NearlyAlways };
     let class = case.best_match(&[(kind::WRONG_ELF_CLASS, likelihood)]);
     // A script without a #! line gives the same errno.
-    let machine = case.graded(kind::WRONG_MACHINE, |line| Some(line.field(field::UNSURE).map_or(likelihood, |_| Usual)));
+    let machine =
+        case.graded(kind::WRONG_MACHINE, |line| Some(line.field(field::UNSURE).map_or(likelihood, |_| Usual)));
     let hints = [(kind::LINK_CANDIDATE_SKIPPED, Sometimes), (kind::INVALID_LIBRARY, Rare)];
-    let hint = case.best_match(&hints)
+    let hint = case
+        .best_match(&hints)
         .filter(|_| !case.is_live() && (case.has(kind::LINK_LIBRARY_NOT_FOUND) || case.has(kind::INVALID_LIBRARY)));
     let Some(found) = class.or(case.best(machine)).or(hint) else { return };
     let name = found.symptom.field(field::LIBRARY).or(found.symptom.field(field::PATH)).unwrap_or("a binary");
@@ -48,14 +49,15 @@ impl Fault for Foreign<'_, '_> {
             Foreign::Reported(name) => {
                 let verb = certainty.pick("was", "may have been");
                 Description::new(name, format!("{name} {verb} built for another architecture than the one in use"))
-                    .remedy(Remedy::new("use the build for this architecture: the others often lie in sibling directories"))
+                    .remedy(Remedy::new(
+                        "use the build for this architecture: the others often lie in sibling directories",
+                    ))
                     .verify_command(format!("file -L {}", Text::from(name).quoted()))
             }
         };
         description.avoid("copying or linking the file into another directory does not change what it was built for")
     }
 }
-
 
 fn as_simulated(case: &Case, failed: &FailedLoad, object: &Object, copy: &Candidate, kind: &str) -> Description {
     let (name, needer) = (Text::new(&*object.name.name()), failed.needer());
@@ -76,4 +78,3 @@ fn as_simulated(case: &Case, failed: &FailedLoad, object: &Object, copy: &Candid
     };
     description.verify_command(failed.verify_command()).critical_if(failed.is_critical())
 }
-

@@ -1,18 +1,18 @@
-use crate::engine::prelude::*;
-use gpuwhy_model::{Change, LARGE_MAPPING, Level, Process, Resource, Shortage, size};
+use gpuwhy_model::{LARGE_MAPPING, Process, Resource, Shortage, size};
 
-use super::super::limits::{Bound, is_seen};
+use super::super::limits::Bound;
 use super::super::refused::{could_not, refusal, shortages};
 use super::{TooFew, USUAL_STACK};
-
+use crate::engine::prelude::*;
 
 /// glibc's malloc asks for these for each thread's arena, and does without.
 const ARENAS: [u64; 2] = [64 << 20, 128 << 20];
 
-
 pub fn from_trace<'a>(case: &Case<'a>, hypotheses: &mut Hypotheses<'_, 'a>) {
-    let refused = shortages(case, Resource::Addresses).filter_map(|(process, shortage)| refused(case, process, shortage));
-    for (hypothesis, fault) in refused.chain(case.processes().iter().filter_map(|process| at_its_limit(case, process))) {
+    let refused =
+        shortages(case, Resource::Addresses).filter_map(|(process, shortage)| refused(case, process, shortage));
+    for (hypothesis, fault) in refused.chain(case.processes().iter().filter_map(|process| at_its_limit(case, process)))
+    {
         hypotheses.propose(hypothesis, &fault);
     }
 }
@@ -39,11 +39,11 @@ fn refused<'a>(case: &Case<'a>, process: &'a Process, shortage: &Shortage) -> Op
         let says =
             format!("{} is more than this machine has, so it would be refused without the limit too", size(asked));
         evidence.push(Statement::new(says, "/proc/meminfo"));
-hypothesis = hypothesis.answer(Answer::Suggests);
+        hypothesis = hypothesis.answer(Answer::Suggests);
     }
     let is_stack = |stack: &Bound| shortage.asked.is_some_and(|asked| asked.abs_diff(stack.soft) <= 1 << 16);
     let stack = Bound::among(&shortage.limits, "stack").filter(is_stack).filter(|stack| stack.soft > USUAL_STACK);
-Some((hypothesis, TooFew { evidence, stack, ..TooFew::new(process.who(), bound, process.name()) }))
+    Some((hypothesis, TooFew { evidence, stack, ..TooFew::new(process.who(), bound, process.name()) }))
 }
 
 /// Small allocations are not watched, but one fails only in a process that has come close to its limit.
@@ -60,9 +60,10 @@ fn at_its_limit<'a>(case: &Case<'a>, process: &'a Process) -> Option<(Hypothesis
         Some((Bound::of(case, process.who(), name).filter(|bound| peak + unseen > bound.soft)?, peak))
     })?;
     let need = if peak + (1 << 20) > bound.soft { Need::Required } else { Need::Probed };
-let evidence = vec![Statement::new(format!("{} had come to use {} of it", process.name(), size(peak)), "/proc/PID/status")];
-let fault = TooFew { evidence, ..TooFew::new(process.who(), bound, process.name()) };
-Some((Hypothesis::in_process(process).need(need).only_as_cause(), fault))
+    let evidence =
+        vec![Statement::new(format!("{} had come to use {} of it", process.name(), size(peak)), "/proc/PID/status")];
+    let fault = TooFew { evidence, ..TooFew::new(process.who(), bound, process.name()) };
+    Some((Hypothesis::in_process(process).need(need).only_as_cause(), fault))
 }
 
 /// With swap.
@@ -72,6 +73,3 @@ fn memory(case: &Case) -> Option<u64> {
         |name| table.lines().find_map(|line| line.strip_prefix(name)?.split_whitespace().next()?.parse::<u64>().ok());
     Some((value("MemTotal:")? + value("SwapTotal:").unwrap_or(0)) << 10)
 }
-
-
-

@@ -7,9 +7,15 @@ use super::logged::{AVOID, FEW_PROCESSES, limit};
 use super::refused::SIDE_EFFECTS;
 use crate::engine::prelude::*;
 
-pub const CAUSE: Cause = Cause::new(CauseId::AddressSpaceLimit, rule).beats(SIDE_EFFECTS).checked_by(check).leads_to(&[
-    kind::RESERVATION_FAILED, kind::MAP_SEGMENT_FAILED, kind::HOST_ALLOCATION_FAILED, kind::THREAD_REFUSED, kind::GPU_OUT_OF_MEMORY, kind::OPENCL_CALL_FAILED,
-]);
+pub const CAUSE: Cause =
+    Cause::new(CauseId::AddressSpaceLimit, rule).beats(SIDE_EFFECTS).checked_by(check).leads_to(&[
+        kind::RESERVATION_FAILED,
+        kind::MAP_SEGMENT_FAILED,
+        kind::HOST_ALLOCATION_FAILED,
+        kind::THREAD_REFUSED,
+        kind::GPU_OUT_OF_MEMORY,
+        kind::OPENCL_CALL_FAILED,
+    ]);
 
 const USUAL_STACK: u64 = 8 << 20;
 /// CUDA reserves addresses for all of the host's and the GPUs' memory.
@@ -42,7 +48,9 @@ fn rule<'a>(case: &Case<'a>, hypotheses: &mut Hypotheses<'_, 'a>) {
         (kind::THREAD_REFUSED, Sometimes),
         (kind::GPU_OUT_OF_MEMORY, Rare),
     ];
-    let unmapped = case.best_graded(kind::MAP_SEGMENT_FAILED, |it| (it.field(field::REASON) == Some("Cannot allocate memory")).then_some(NearlyAlways));
+    let unmapped = case.best_graded(kind::MAP_SEGMENT_FAILED, |it| {
+        (it.field(field::REASON) == Some("Cannot allocate memory")).then_some(NearlyAlways)
+    });
     let found = unmapped.or(case.best_match(&table).filter(|found| found.symptom.field(field::REASON).is_none()));
     let Some(mut found) = found.filter(|_| shown.is_none_or(|limit| limit.value.is_some())) else { return };
     let few_processes = limit(case, "nproc").is_some_and(|limit| limit.is_at_most(FEW_PROCESSES));
@@ -61,7 +69,9 @@ fn look(case: &Case, could_be_the_gpu: bool) -> Machine<TooFew> {
     match Bound::of(case, who, "as").or(Bound::of(case, who, "data")) {
         None if is_seen(case) => Machine::Refutes("the program has no limit on its addresses or data".into()),
         None => Machine::Silent,
-        Some(bound) if case.level() < Level::Calls && bound.soft < FOR_GPUS && !could_be_the_gpu => Machine::Confirms(TooFew::new(who, bound, "this job")),
+        Some(bound) if case.level() < Level::Calls && bound.soft < FOR_GPUS && !could_be_the_gpu => {
+            Machine::Confirms(TooFew::new(who, bound, "this job"))
+        }
         Some(bound) => Machine::Suggests(TooFew::new(who, bound, "this job")),
     }
 }
@@ -77,7 +87,10 @@ impl Fault for TooFew {
     fn describe(&self, case: &Case, certainty: Certainty) -> Description {
         let (bound, shown) = (self.bound.map(|(_, bound)| bound), limit(case, "as"));
         let what = if bound.is_some_and(|bound| bound.name == "data") { "data" } else { "addresses" };
-        let amount = bound.map(|bound| bound.soft).or(shown.and_then(|limit| limit.value)).map_or("a limited amount".into(), size);
+        let amount = bound
+            .map(|bound| bound.soft)
+            .or(shown.and_then(|limit| limit.value))
+            .map_or("a limited amount".into(), size);
         let (option, verb) = (bound.map_or("ulimit -v".into(), Bound::option), certainty.pick("is", "may be"));
         let headline = format!("{option} allows {amount} of {what}, which {verb} too little for {}", self.user);
         let description = Description::new(bound.map_or("RLIMIT_AS".into(), Bound::subject), headline)
@@ -87,8 +100,13 @@ impl Fault for TooFew {
         let Some((who, bound)) = self.bound else {
             return description
                 .citing(shown.map(|limit| limit.symptom))
-                .remedy(Remedy::new("raise it as far as allowed, inside the job").command("ulimit -v \"$(ulimit -Hv)\""))
-                .remedy(Remedy::new("ask for more virtual memory (h_vmem, pvmem); under Slurm, --propagate=NONE drops the login node's limit"))
+                .remedy(
+                    Remedy::new("raise it as far as allowed, inside the job").command("ulimit -v \"$(ulimit -Hv)\""),
+                )
+                .remedy(Remedy::new(
+                    "ask for more virtual memory (h_vmem, pvmem); under Slurm, --propagate=NONE drops the login \
+                     node's limit",
+                ))
                 .remedy(Remedy::new("limit memory with cgroups instead; in slurm.conf, set VSizeFactor=0").needs_root())
                 .avoid(AVOID);
         };

@@ -38,12 +38,17 @@ fn rule<'a>(case: &Case<'a>, hypotheses: &mut Hypotheses<'_, 'a>) {
     }
     for process in case.processes().iter().filter(|process| process.shortages.is_empty()) {
         let open = process.context.as_ref().and_then(|context| context.used.descriptors);
-        if let Some((open, bound)) = open.zip(Bound::of(case, process.who(), "nofile")).filter(|(open, it)| *open >= it.soft) {
+        if let Some((open, bound)) =
+            open.zip(Bound::of(case, process.who(), "nofile")).filter(|(open, it)| *open >= it.soft)
+        {
             let fault = FdLimit { bound: Some((process.who(), bound)), sign: Sign::Full(process, open) };
             hypotheses.propose(Hypothesis::in_process(process).only_as_cause(), &fault);
         }
     }
-    let Some(found) = case.best_match(&[(kind::TOO_MANY_FILES, NearlyAlways), (kind::SHARED_TENSOR_FAILED, Usual)]) else { return };
+    let Some(found) = case.best_match(&[(kind::TOO_MANY_FILES, NearlyAlways), (kind::SHARED_TENSOR_FAILED, Usual)])
+    else {
+        return;
+    };
     hypotheses.propose(found, &FdLimit { bound: None, sign: Sign::Message(found.symptom) });
     if found.likelihood == NearlyAlways && limit(case, "nofile").is_none() {
         hypotheses.consult(Hypothesis::from(found).only_as_cause(), || look(case, found.symptom));
@@ -51,13 +56,17 @@ fn rule<'a>(case: &Case<'a>, hypotheses: &mut Hypotheses<'_, 'a>) {
 }
 
 fn look<'a>(case: &Case<'a>, message: &'a Symptom) -> Machine<FdLimit<'a>> {
-    let (Some(process), Some(bound)) = (case.culprit(), Bound::of(case, case.who(), "nofile")) else { return Machine::Silent };
+    let (Some(process), Some(bound)) = (case.culprit(), Bound::of(case, case.who(), "nofile")) else {
+        return Machine::Silent;
+    };
     let is_alone = case.evidence.run.as_ref().is_some_and(|run| run.started_processes == 1);
     match process.context.as_ref().map(|context| context.used.descriptor_slots) {
         Some(_) if !is_seen(case) => Machine::Silent,
-        Some(slots @ 1..) if slots < bound.soft && bound.soft > USUAL && is_alone => {
-            Machine::Refutes(format!("{} never had more than {slots} of its {} descriptors open", process.name(), bound.soft))
-        }
+        Some(slots @ 1..) if slots < bound.soft && bound.soft > USUAL && is_alone => Machine::Refutes(format!(
+            "{} never had more than {slots} of its {} descriptors open",
+            process.name(),
+            bound.soft
+        )),
         _ => Machine::Confirms(FdLimit { bound: Some((case.who(), bound)), sign: Sign::Message(message) }),
     }
 }
@@ -82,7 +91,11 @@ impl Fault for FdLimit<'_> {
         let most = self.bound.map(|(_, bound)| bound.soft).or(shown.and_then(|limit| limit.value));
         let files = most.map_or("open files".into(), |most| format!("{most} open files"));
         let reached = |name: &str| {
-            format!("{name} {} its limit {} {files}", certainty.pick("reached", "may have reached"), if most.is_some() { "of" } else { "on" })
+            format!(
+                "{name} {} its limit {} {files}",
+                certainty.pick("reached", "may have reached"),
+                if most.is_some() { "of" } else { "on" }
+            )
         };
         let start = |headline| Description::new("RLIMIT_NOFILE", headline);
         let mut leak = "if the count in /proc/PID/fd keeps growing, make the program close what it opens";
@@ -96,23 +109,34 @@ impl Fault for FdLimit<'_> {
             Sign::Refused(process, shortage) => {
                 let what = shortage.path.as_ref().map_or("get a descriptor".into(), |path| format!("open {path}"));
                 let wants = format!("{} wants more than the {files} that it is allowed", process.name());
-                start(if is_raising(shortage) { wants } else { reached(&process.name()) }).stating([could_not(process, shortage, &what)])
+                start(if is_raising(shortage) { wants } else { reached(&process.name()) })
+                    .stating([could_not(process, shortage, &what)])
             }
-            Sign::Full(process, open) => {
-                start(reached(&process.name())).because(format!("{} had {open} descriptors open as it ended", process.name()), "/proc/PID/fd")
-            }
+            Sign::Full(process, open) => start(reached(&process.name()))
+                .because(format!("{} had {open} descriptors open as it ended", process.name()), "/proc/PID/fd"),
             Sign::NearlyFull(task, most) => {
-                return start(format!("{} has {} of its {most} descriptors open", task.label(), task.descriptors)).remedy(Remedy::new(leak));
+                return start(format!("{} has {} of its {most} descriptors open", task.label(), task.descriptors))
+                    .remedy(Remedy::new(leak));
             }
             Sign::Low => start(format!("a process may have only {files}; MPI and data loaders need more")),
         };
         let description = match self.bound {
             Some((who, bound)) => bound.raise(case, who, description).critical_if(bound.soft <= 64),
             None => description
-                .remedy(Remedy::new("raise the soft limit to the hard one, inside the job").command("ulimit -n \"$(ulimit -Hn)\""))
-                .remedy(Remedy::new("raise the hard limit: LimitNOFILE= for a service or slurmd, --ulimit nofile= for a container").needs_root())
+                .remedy(
+                    Remedy::new("raise the soft limit to the hard one, inside the job")
+                        .command("ulimit -n \"$(ulimit -Hn)\""),
+                )
+                .remedy(
+                    Remedy::new(
+                        "raise the hard limit: LimitNOFILE= for a service or slurmd, --ulimit nofile= for a container",
+                    )
+                    .needs_root(),
+                )
                 .avoid(AVOID),
         };
-        description.remedy((!matches!(self.sign, Sign::Low)).then(|| Remedy::new(leak))).verify_command("ulimit -Sn; ulimit -Hn")
+        description
+            .remedy((!matches!(self.sign, Sign::Low)).then(|| Remedy::new(leak)))
+            .verify_command("ulimit -Sn; ulimit -Hn")
     }
 }

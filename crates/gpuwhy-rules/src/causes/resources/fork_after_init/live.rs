@@ -1,10 +1,9 @@
-use crate::support::frameworks::GPU;
-use gpuwhy_model::{Failure, Line, Process};
+use gpuwhy_model::Process;
 
 use super::super::limits::is_seen;
-
 use super::UsedAfterFork;
 use crate::engine::prelude::*;
+use crate::support::frameworks::GPU;
 
 /// How a library's name starts, the runtime, and how the nodes start that it opens once it is in use.
 const RUNTIMES: [(&str, &str, Option<&str>); 6] = [
@@ -48,17 +47,18 @@ fn inherited<'a>(case: &Case<'a>) -> impl Iterator<Item = Inherited<'a>> + use<'
 
 impl<'a> Inherited<'a> {
     fn fault(&self) -> UsedAfterFork<'a> {
-        let says = format!("process {} was forked without exec, with its parent's {}", self.child.pid, self.library.name());
+        let says =
+            format!("process {} was forked without exec, with its parent's {}", self.child.pid, self.library.name());
         let started = self.started.as_ref().map(|how| format!("before the fork, the parent had {how}"));
         let evidence = [says].into_iter().chain(started).map(|says| Statement::new(says, "trace")).collect();
         UsedAfterFork { runtime: self.runtime, parent: self.child.name(), evidence }
     }
 }
 
-
 /// For a message that a GPU runtime gives after a fork.
 pub fn look<'a>(case: &Case<'a>) -> Machine<UsedAfterFork<'a>> {
-    let used = inherited(case).filter(|runtime| runtime.is_gpu && (runtime.started.is_some() || runtime.child.failed()));
+    let used =
+        inherited(case).filter(|runtime| runtime.is_gpu && (runtime.started.is_some() || runtime.child.failed()));
     let is_alone = case.evidence.run.as_ref().is_some_and(|run| run.started_processes == 1);
     // A parent that has merely loaded the library leaves its child to open the device, or to fail at that.
     let tried_itself = |runtime: &Inherited| {
@@ -97,4 +97,3 @@ pub fn from_trace<'a>(case: &Case<'a>, hypotheses: &mut Hypotheses<'_, 'a>) {
 fn is_part_of(file: &Text, library: &Text) -> bool {
     library.name().split(['.', '-']).next().is_some_and(|stem| file.name().starts_with(stem))
 }
-

@@ -1,10 +1,10 @@
-use crate::engine::prelude::*;
-use gpuwhy_model::facts::{Listing};
+use gpuwhy_model::facts::Listing;
 use gpuwhy_model::{Resource, size};
 
 use super::super::limits::{Bound, CAP_IPC_LOCK, LOW_LIMIT, is_capable, is_seen};
 use super::super::refused::{could_not, is_raising, refusal, shortages};
 use super::{LOW, TooLow};
+use crate::engine::prelude::*;
 
 /// Below this, libraries that read the limit refuse even a process that the kernel would not hold to it.
 pub const TINY: u64 = 1 << 20;
@@ -12,8 +12,8 @@ pub const TINY: u64 = 1 << 20;
 const ROUNDING: u64 = 128 << 10;
 
 pub fn from_trace<'a>(case: &Case<'a>, hypotheses: &mut Hypotheses<'_, 'a>) {
-for (process, shortage) in shortages(case, Resource::LockedMemory) {
-let Some(bound) = Bound::among(&shortage.limits, "memlock") else { continue };
+    for (process, shortage) in shortages(case, Resource::LockedMemory) {
+        let Some(bound) = Bound::among(&shortage.limits, "memlock") else { continue };
         // mlock gives the same error for a range that is not mapped.
         let fits =
             shortage.asked.is_some_and(|asked| asked.saturating_add(shortage.used.locked + ROUNDING) <= bound.soft);
@@ -25,11 +25,14 @@ let Some(bound) = Bound::among(&shortage.limits, "memlock") else { continue };
         if shortage.used.locked > 0 {
             what += &format!(" on top of {}", size(shortage.used.locked));
         }
-        let fault = TooLow { bound: Some((process.who(), bound)), user: process.name(), evidence: Some(could_not(process, shortage, &what)) };
-hypotheses.propose(refusal(process, shortage), &fault);
+        let fault = TooLow {
+            bound: Some((process.who(), bound)),
+            user: process.name(),
+            evidence: Some(could_not(process, shortage, &what)),
+        };
+        hypotheses.propose(refusal(process, shortage), &fault);
+    }
 }
-}
-
 
 /// The limit, if it is one that RDMA runs into.
 pub fn low(case: &Case, who: Who) -> Option<Bound> {
@@ -50,7 +53,8 @@ pub fn look(case: &Case) -> Machine<TooLow> {
 pub fn check<'a>(case: &Case<'a>, hypotheses: &mut Hypotheses<'_, 'a>) {
     let who = Who::Shell;
     let Some(bound) = low(case, who) else { return };
-    let has_devices = |path: &&str| case.ask(Listing { who, path: (*path).into() }).is_some_and(|names| !names.is_empty());
+    let has_devices =
+        |path: &&str| case.ask(Listing { who, path: (*path).into() }).is_some_and(|names| !names.is_empty());
     let devices = ["/sys/class/infiniband", "/dev/infiniband"].into_iter().find(has_devices);
     // A low limit is many a system's default. A soft one far below the hard one is someone's setting.
     if devices.is_some() || (bound.soft <= TINY && bound.hard != Some(bound.soft)) {

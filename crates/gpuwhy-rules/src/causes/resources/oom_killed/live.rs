@@ -1,16 +1,16 @@
-use crate::engine::description::cite;
-use crate::engine::prelude::*;
 use gpuwhy_model::facts::{KernelLog, Quotas};
 use gpuwhy_model::{Cgroup, Controller, End, Failure, Level, Process, Run, Tool, signal, size};
 
 use super::OutOfMemory;
+use crate::engine::description::cite;
+use crate::engine::prelude::*;
 use crate::support::place;
 
 /// Joins a process that died of SIGKILL to a record of the kill that was made during the run.
 pub fn from_records<'a>(case: &Case<'a>, hypotheses: &mut Hypotheses<'_, 'a>) {
-let Some(run) = case.evidence.run.as_ref().filter(|_| case.is_live()) else { return };
+    let Some(run) = case.evidence.run.as_ref().filter(|_| case.is_live()) else { return };
     let mut victims: Vec<&Process> = run.processes.iter().filter(|process| may_be_victim(case, run, process)).collect();
-    
+
     // Launchers kill the ranks that remain.
     victims.sort_by_key(|process| (process.killed_by.is_some(), !case.ended_the_command(process)));
     let Some(&process) = victims.first() else { return };
@@ -22,14 +22,14 @@ let Some(run) = case.evidence.run.as_ref().filter(|_| case.is_live()) else { ret
         .collect();
     let records = records(case, run, process, &cgroups);
     let hypothesis = Hypothesis::fatal_to(process);
-if !records.is_empty() {
-    let is_seen = process.end == Some(End::Signal(signal::KILL));
-    let limit = cgroups.iter().filter_map(|cgroup| Some((cgroup.max?, &cgroup.directory))).min();
-    let answer = if is_seen { Answer::Observed } else { Answer::Confirms };
-    hypotheses.propose(hypothesis.answer(answer), &OutOfMemory::Killed(Kill { process, is_seen, limit, records }));
-} else if let Some(killer) = process.killed_by.as_ref().filter(|_| !case.has(kind::OOM_RECORDED)) {
-    hypotheses.refute(hypothesis, format!("it was {} that sent {} SIGKILL", killer.name(), process.name()));
-}
+    if !records.is_empty() {
+        let is_seen = process.end == Some(End::Signal(signal::KILL));
+        let limit = cgroups.iter().filter_map(|cgroup| Some((cgroup.max?, &cgroup.directory))).min();
+        let answer = if is_seen { Answer::Observed } else { Answer::Confirms };
+        hypotheses.propose(hypothesis.answer(answer), &OutOfMemory::Killed(Kill { process, is_seen, limit, records }));
+    } else if let Some(killer) = process.killed_by.as_ref().filter(|_| !case.has(kind::OOM_RECORDED)) {
+        hypotheses.refute(hypothesis, format!("it was {} that sent {} SIGKILL", killer.name(), process.name()));
+    }
 }
 
 pub struct Kill<'a> {
@@ -46,12 +46,17 @@ impl Kill<'_> {
         let Kill { process, is_seen, limit, .. } = *self;
         let name = if is_seen { process.name() } else { "a process".into() };
         let description = match limit {
-            Some((max, directory)) => Description::new(directory, format!("{name} was killed: out of host memory, in a cgroup that allows {}", size(max)))
-                .because(format!("the memory limit (memory.max or memory.limit_in_bytes) is {}", size(max)), directory),
+            Some((max, directory)) => Description::new(
+                directory,
+                format!("{name} was killed: out of host memory, in a cgroup that allows {}", size(max)),
+            )
+            .because(format!("the memory limit (memory.max or memory.limit_in_bytes) is {}", size(max)), directory),
             None => Description::new("host memory", format!("{name} was killed: out of host memory")),
         };
-        let peak = process.context.as_ref().map(|context| context.used.peak_resident).filter(|peak| is_seen && *peak > 0);
-        let peak = peak.map(|peak| Statement::new(format!("{name} itself had held up to {}", size(peak)), "/proc/PID/status"));
+        let peak =
+            process.context.as_ref().map(|context| context.used.peak_resident).filter(|peak| is_seen && *peak > 0);
+        let peak =
+            peak.map(|peak| Statement::new(format!("{name} itself had held up to {}", size(peak)), "/proc/PID/status"));
         remedies(case, process, limit.map(|(max, _)| max), description.stating(self.records.clone()).stating(peak))
     }
 }
@@ -102,12 +107,19 @@ fn remedies<'a>(case: &Case<'a>, process: &Process, limit: Option<u64>, mut desc
     }
     let twice = limit.map(|max| max.div_ceil(1 << 19));
     match (twice, place::slurm_job(case, who), place::container(case, who)) {
-        (None, ..) => description.remedy(Remedy::new("run it on a node with more memory, or stop what else fills this one")),
-        (Some(twice), Some(_), _) => description.remedy(Remedy::new(format!("ask Slurm for more, such as --mem={twice}M"))),
-        (Some(twice), _, Some("kubernetes")) => description.remedy(Remedy::new(format!("raise resources.limits.memory, say to {twice}Mi"))),
+        (None, ..) => {
+            description.remedy(Remedy::new("run it on a node with more memory, or stop what else fills this one"))
+        }
+        (Some(twice), Some(_), _) => {
+            description.remedy(Remedy::new(format!("ask Slurm for more, such as --mem={twice}M")))
+        }
+        (Some(twice), _, Some("kubernetes")) => {
+            description.remedy(Remedy::new(format!("raise resources.limits.memory, say to {twice}Mi")))
+        }
         (Some(twice), _, Some("docker" | "podman")) => {
             description.remedy(Remedy::new(format!("give the container more, such as --memory={twice}m")))
         }
-        (Some(twice), ..) => description.remedy(Remedy::new(format!("ask for more where the job is started, such as MemoryMax={twice}M"))),
+        (Some(twice), ..) => description
+            .remedy(Remedy::new(format!("ask for more where the job is started, such as MemoryMax={twice}M"))),
     }
 }

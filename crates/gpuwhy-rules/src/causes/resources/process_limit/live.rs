@@ -1,10 +1,10 @@
-use crate::engine::prelude::*;
-use gpuwhy_model::facts::{Quotas};
+use gpuwhy_model::facts::Quotas;
 use gpuwhy_model::{Cgroup, Change, Controller, Level, Resource, Shared};
 
 use super::super::limits::{Bound, CAP_SYS_ADMIN, CAP_SYS_RESOURCE, LOW_LIMIT, is_capable, is_seen};
 use super::super::refused::{could_not, refusal, shortages};
 use super::Limited;
+use crate::engine::prelude::*;
 use crate::support::place;
 
 /// With less room than this, one Python process on a many-core node cannot start its thread pools.
@@ -41,25 +41,28 @@ fn user_limit(case: &Case, who: Who) -> Option<Bound> {
 pub fn from_trace<'a>(case: &Case<'a>, hypotheses: &mut Hypotheses<'_, 'a>) {
     for (process, shortage) in shortages(case, Resource::Tasks) {
         let who = process.who();
-        let user = if process.context.is_some() { user_limit(case, who) } else { Bound::among(&shortage.limits, "nproc") };
+        let user =
+            if process.context.is_some() { user_limit(case, who) } else { Bound::among(&shortage.limits, "nproc") };
         let seen = could_not(process, shortage, "start a thread or process");
-        let fault = match process.shared.as_ref().and_then(|shared| tightest(user, shared)).filter(|cap| cap.room() < ROOM) {
-            Some(cap) => Limited::By(who, cap, Some(seen)),
-            None => Limited::ByAnother(seen),
-        };
+        let fault =
+            match process.shared.as_ref().and_then(|shared| tightest(user, shared)).filter(|cap| cap.room() < ROOM) {
+                Some(cap) => Limited::By(who, cap, Some(seen)),
+                None => Limited::ByAnother(seen),
+            };
         hypotheses.propose(refusal(process, shortage), &fault);
     }
 }
 
 pub fn describe(case: &Case, who: Who, cap: &Cap, seen: Option<&Statement>) -> Description {
-let verb = if case.evidence.survey.is_some() { "is close to" } else { "reached" };
-let begin = |subject, headline| Description::new(subject, headline).stating(seen.cloned());
+    let verb = if case.evidence.survey.is_some() { "is close to" } else { "reached" };
+    let begin = |subject, headline| Description::new(subject, headline).stating(seen.cloned());
     let description = match cap {
         Cap::User(bound, tasks) => {
             let headline = format!("this user {verb} the limit of {} processes and threads", bound.soft);
             let mut description = begin(bound.subject(), headline);
             if let Some(tasks) = tasks {
-                description = description.because(format!("the user had {tasks} on this node{}", ours(case, who)), "/proc");
+                description =
+                    description.because(format!("the user had {tasks} on this node{}", ours(case, who)), "/proc");
             }
             bound.raise(case, who, description)
         }
@@ -71,13 +74,23 @@ let begin = |subject, headline| Description::new(subject, headline).stating(seen
                 .avoid("raising ulimit -u does not lift a cgroup's limit");
             match place::container(case, who) {
                 Some("kubernetes") => description.remedy(Remedy::new("raise the kubelet's podPidsLimit").needs_root()),
-                Some("docker" | "podman") => description.remedy(Remedy::new("start the container with a higher --pids-limit, or -1")),
+                Some("docker" | "podman") => {
+                    description.remedy(Remedy::new("start the container with a higher --pids-limit, or -1"))
+                }
                 _ => description.remedy(Remedy::new("raise TasksMax= of its systemd unit").needs_root()),
             }
-            .remedy(Remedy::new("raise it for now").command(format!("echo {} > {}", (max * 4).max(4096), file.quoted())).needs_root())
+            .remedy(
+                Remedy::new("raise it for now")
+                    .command(format!("echo {} > {}", (max * 4).max(4096), file.quoted()))
+                    .needs_root(),
+            )
         }
     };
-    description.remedy(case.remedy_by(who, "or start fewer threads in each process", POOLS.map(|name| Change::set(name, "1"))))
+    description.remedy(case.remedy_by(
+        who,
+        "or start fewer threads in each process",
+        POOLS.map(|name| Change::set(name, "1")),
+    ))
 }
 
 fn ours(case: &Case, who: Who) -> &'static str {
@@ -101,5 +114,6 @@ pub fn look<'a>(case: &Case<'a>) -> Machine<Limited<'a>> {
 pub fn check<'a>(case: &Case<'a>, hypotheses: &mut Hypotheses<'_, 'a>) {
     // It does not bind root, but does bind what root starts as another user.
     let inherited = Bound::of(case, Who::Shell, "nproc").filter(|bound| bound.soft < ROOM);
-    crowded(case, Who::Shell, user_limit(case, Who::Shell).or(inherited)).inspect(|fault| hypotheses.warn(LOW_LIMIT, fault));
+    crowded(case, Who::Shell, user_limit(case, Who::Shell).or(inherited))
+        .inspect(|fault| hypotheses.warn(LOW_LIMIT, fault));
 }

@@ -1,11 +1,10 @@
 //! Leftovers that have not made anything fail yet.
 
-use gpuwhy_model::Space;
 use gpuwhy_model::facts::{Family, Group, Hold, Pool, ShmCensus, SystemVCensus};
-use gpuwhy_model::{counted, size};
+use gpuwhy_model::{Space, counted, size};
 
-use super::description::{clearing, of_family};
 use super::Leak;
+use super::description::{clearing, of_family};
 use crate::engine::prelude::*;
 use crate::support::shm::{SHM, is_leftover};
 use crate::support::system_v::{SORTS, Sort};
@@ -24,7 +23,10 @@ fn share(part: u64, whole: u64) -> f64 {
 
 pub fn check<'a>(case: &Case<'a>, hypotheses: &mut Hypotheses<'_, 'a>) {
     if let Some(files) = files(case) {
-        hypotheses.warn(if files.left[0].hold == Hold::Unheld { Answer::Observed } else { Answer::Suggests }, &Leak::Files(files));
+        hypotheses.warn(
+            if files.left[0].hold == Hold::Unheld { Answer::Observed } else { Answer::Suggests },
+            &Leak::Files(files),
+        );
     }
     let Some(census) = case.ask(SystemVCensus { who: Who::Shell, singled_out: Vec::new() }) else { return };
     for (pool, sort) in [&census.segments, &census.semaphores, &census.queues].into_iter().zip(&SORTS) {
@@ -63,28 +65,27 @@ fn files<'a>(case: &Case<'a>) -> Option<Files<'a>> {
     let used =
         share(space.bytes - space.bytes_free, space.bytes).max(share(space.inodes - space.inodes_free, space.inodes));
     left.first().filter(|main| taken >= NOTABLE || (files >= MANY && main.maker.is_some()))?;
-Some(Files { left, files, bytes, space, is_critical: used >= FULL && taken >= NOTABLE })
+    Some(Files { left, files, bytes, space, is_critical: used >= FULL && taken >= NOTABLE })
 }
 
 impl Files<'_> {
-pub fn describe(&self, case: &Case) -> Description {
-let Files { ref left, files, bytes, space, is_critical } = *self;
-    let headline = format!("earlier processes left {} ({}) behind in {SHM}", counted(files, "file"), size(bytes));
-    let room = format!(
-        "{} of {} and {} of {} inodes are free",
-        size(space.bytes_free),
-        size(space.bytes),
-        space.inodes_free,
-        space.inodes
-    );
-    
-    let description = Description::new( SHM, headline)
-        .stating(left.iter().take(3).map(|family| of_family(family)))
-        .because(room, "statfs");
-    clearing(case, Who::Shell, description, left[0]).critical_if(is_critical)
-}
-}
+    pub fn describe(&self, case: &Case) -> Description {
+        let Files { ref left, files, bytes, space, is_critical } = *self;
+        let headline = format!("earlier processes left {} ({}) behind in {SHM}", counted(files, "file"), size(bytes));
+        let room = format!(
+            "{} of {} and {} of {} inodes are free",
+            size(space.bytes_free),
+            size(space.bytes),
+            space.inodes_free,
+            space.inodes
+        );
 
+        let description = Description::new(SHM, headline)
+            .stating(left.iter().take(3).map(|family| of_family(family)))
+            .because(room, "statfs");
+        clearing(case, Who::Shell, description, left[0]).critical_if(is_critical)
+    }
+}
 
 fn objects(pool: &Pool, sort: &'static Sort) -> Option<Objects> {
     let measure = |wanted: &dyn Fn(&Group) -> bool| {
@@ -97,10 +98,10 @@ fn objects(pool: &Pool, sort: &'static Sort) -> Option<Objects> {
 }
 
 impl Objects {
-pub fn describe(&self) -> Description {
-let Objects { sort: Sort { noun, limits: [number, sum, _], .. }, count, taken, is_critical } = *self;
-let what = counted(count, &format!("System V {noun}"));
-    Description::new(format!("System V {noun}s"), format!("earlier processes left {what} behind"))
+    pub fn describe(&self) -> Description {
+        let Objects { sort: Sort { noun, limits: [number, sum, _], .. }, count, taken, is_critical } = *self;
+        let what = counted(count, &format!("System V {noun}"));
+        Description::new(format!("System V {noun}s"), format!("earlier processes left {what} behind"))
             .because(
                 format!(
                     "they take {:.0}% of what {number} or {sum} allows, and their last users are gone",
@@ -108,8 +109,9 @@ let what = counted(count, &format!("System V {noun}"));
                 ),
                 "/proc/sysvipc",
             )
-            .remedy(Remedy::new("remove those that no process can still be using").command("gpuwhy shm clean --discard"))
+            .remedy(
+                Remedy::new("remove those that no process can still be using").command("gpuwhy shm clean --discard"),
+            )
             .critical_if(is_critical)
+    }
 }
-}
-

@@ -1,13 +1,13 @@
 mod description;
 mod hazards;
 
-use crate::engine::prelude::*;
 use gpuwhy_model::facts::{Family, Hold, ShmCensus};
-use gpuwhy_model::{Action, Change, Errno, Process, age, counted, size};
+use gpuwhy_model::{Action, Errno, Process};
 
 use super::logged::semaphore_error;
+use crate::engine::prelude::*;
 use crate::support::shm::{SHM, Shortage, shortage};
-use crate::support::system_v::{Bound, Exhaustion, exhaustion};
+use crate::support::system_v::{Exhaustion, exhaustion};
 
 pub const CAUSE: Cause = Cause::new(CauseId::ShmLeak, rule).checked_by(hazards::check);
 
@@ -29,32 +29,32 @@ fn rule<'a>(case: &Case<'a>, hypotheses: &mut Hypotheses<'_, 'a>) {
             .into_iter()
             .find(|hold| shortage.is_down_to(shortage.amount(shortage.leftovers(*hold))));
         let mut families = Vec::from_iter(hold.into_iter().flat_map(|hold| shortage.leftovers(hold)));
-families.sort_by_key(|family| std::cmp::Reverse(shortage.amount(std::iter::once(*family))));
-let hypothesis = shortage.hypothesis.clone();
-match families.first().map(|main| answer(main.hold).min(if main.maker.is_some() { Answer::Observed } else { Answer::Confirms })) {
-    Some(answer) => hypotheses.propose(hypothesis.answer_at_most(answer), &Leak::NoRoom(&shortage, families)),
-    None => hypotheses.refute(hypothesis, "clearing the files that nobody holds would not make enough room"),
-}
+        families.sort_by_key(|family| std::cmp::Reverse(shortage.amount(std::iter::once(*family))));
+        let hypothesis = shortage.hypothesis.clone();
+        match families
+            .first()
+            .map(|main| answer(main.hold).min(if main.maker.is_some() { Answer::Observed } else { Answer::Confirms }))
+        {
+            Some(answer) => hypotheses.propose(hypothesis.answer_at_most(answer), &Leak::NoRoom(&shortage, families)),
+            None => hypotheses.refute(hypothesis, "clearing the files that nobody holds would not make enough room"),
+        }
     }
     if let Some(exhaustion) = exhaustion(case)
         && let Some(hold) = [Hold::Unheld, Hold::Unknown].into_iter().find(|hold| exhaustion.is_down_to(*hold))
     {
-        hypotheses.propose(exhaustion.hypothesis.clone().answer_at_most(answer(hold)), &Leak::NoSlot(&exhaustion, hold));
+        hypotheses
+            .propose(exhaustion.hypothesis.clone().answer_at_most(answer(hold)), &Leak::NoSlot(&exhaustion, hold));
     }
-    for (hypothesis, fault) in case.processes().iter().filter_map(|process| name_taken(case, process)) { hypotheses.propose(hypothesis, &fault); }
+    for (hypothesis, fault) in case.processes().iter().filter_map(|process| name_taken(case, process)) {
+        hypotheses.propose(hypothesis, &fault);
+    }
     if !case.is_live() {
         from_message(case, hypotheses);
     }
 }
 
-
-
-
-
-
-
 fn answer(hold: Hold) -> Answer {
-if hold == Hold::Unheld { Answer::Observed } else { Answer::Suggests }
+    if hold == Hold::Unheld { Answer::Observed } else { Answer::Suggests }
 }
 
 /// The program must create a name that an orphan has.
@@ -68,10 +68,13 @@ fn name_taken<'a>(case: &Case<'a>, process: &'a Process) -> Option<(Hypothesis<'
     let name = path.name();
     let words = [name.trim_start_matches("sem.").to_owned(), "File exists".to_owned()];
     // Creating exclusively and then opening what exists is an idiom.
-let need = if process.steps > call.step { Need::Optional } else { Need::Required };
+    let need = if process.steps > call.step { Need::Optional } else { Need::Required };
     let census = case.ask(ShmCensus { who: process.who(), singled_out: vec![path.clone()] })?;
     census.singled_out.iter().find(|(_, hold)| *hold == Hold::Unheld)?;
-    Some((Hypothesis::at_step(process, call.step).named_by(words).need(need).only_as_cause(), Leak::NameTaken(process, &call.call, path)))
+    Some((
+        Hypothesis::at_step(process, call.step).named_by(words).need(need).only_as_cause(),
+        Leak::NameTaken(process, &call.call, path),
+    ))
 }
 
 fn from_message<'a>(case: &Case<'a>, hypotheses: &mut Hypotheses<'_, 'a>) {
@@ -91,6 +94,5 @@ fn from_message<'a>(case: &Case<'a>, hypotheses: &mut Hypotheses<'_, 'a>) {
         found = found.with(NearlyAlways);
     }
     let is_system_v = found.is(kind::SYSTEM_V_FULL) || found.is(kind::SYSTEM_V_REFUSED);
-hypotheses.propose(found, &if is_system_v { Leak::SuspectedObjects } else { Leak::SuspectedFiles(listing) });
+    hypotheses.propose(found, &if is_system_v { Leak::SuspectedObjects } else { Leak::SuspectedFiles(listing) });
 }
-

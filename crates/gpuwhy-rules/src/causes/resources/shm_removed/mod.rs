@@ -1,9 +1,8 @@
-use crate::engine::prelude::*;
-
-use gpuwhy_model::facts::{Listing};
+use gpuwhy_model::facts::Listing;
 use gpuwhy_model::{Errno, FailedCall, Process};
 
 use super::logged::python_failure;
+use crate::engine::prelude::*;
 use crate::support::place;
 use crate::support::shm::SHM;
 
@@ -14,16 +13,21 @@ const CLEANERS: [&str; 5] = ["rm", "find", "tmpwatch", "tmpreaper", "systemd-tmp
 
 enum Removed<'a> {
     /// `by` is a cleaner that the job's own script ran, or `None` for something outside the job.
-    Seen { process: &'a Process, call: &'a str, path: &'a Text, by: Option<String> },
+    Seen {
+        process: &'a Process,
+        call: &'a str,
+        path: &'a Text,
+        by: Option<String>,
+    },
     /// With the frame of Python's that failed.
     Reported(Option<&'a Symptom>),
     AtLogout,
 }
 
 fn rule<'a>(case: &Case<'a>, hypotheses: &mut Hypotheses<'_, 'a>) {
-for process in case.processes() {
-    vanished(case, hypotheses, process);
-}
+    for process in case.processes() {
+        vanished(case, hypotheses, process);
+    }
     let semaphore = python_failure(case, "reopen a semaphore", &[ENOENT]);
     let from_python = semaphore.map(|(_, symptom)| Match::new(symptom, Usual));
     let Some(found) = case.best_match(&[(kind::SHM_GONE, Usual)]).or(from_python) else { return };
@@ -41,12 +45,16 @@ fn vanished<'a>(case: &Case<'a>, hypotheses: &mut Hypotheses<'_, 'a>, process: &
     let call = process.failed_calls.iter().rfind(is_gone)?;
     let path = call.path.as_ref()?;
     let name = path.name();
-let hypothesis = Hypothesis::at_step(process, call.step).named_by([name.trim_start_matches("sem.")]).leading_to(&[kind::SHM_GONE]);
-match run.shm_removed.iter().find(|(removed, _)| removed == path).map(|(_, by)| by.name().into_owned()) {
-    Some(by) if !CLEANERS.contains(&&*by) => hypotheses.refute(hypothesis, format!("the program removed {path} itself")),
-    by => hypotheses.propose(hypothesis.only_as_cause(), &Removed::Seen { process, call: &call.call, path, by }),
-}
-Some(())
+    let hypothesis = Hypothesis::at_step(process, call.step)
+        .named_by([name.trim_start_matches("sem.")])
+        .leading_to(&[kind::SHM_GONE]);
+    match run.shm_removed.iter().find(|(removed, _)| removed == path).map(|(_, by)| by.name().into_owned()) {
+        Some(by) if !CLEANERS.contains(&&*by) => {
+            hypotheses.refute(hypothesis, format!("the program removed {path} itself"))
+        }
+        by => hypotheses.propose(hypothesis.only_as_cause(), &Removed::Seen { process, call: &call.call, path, by }),
+    }
+    Some(())
 }
 
 /// Where logind runs and will remove this user's objects, the setting that says so.
@@ -74,26 +82,48 @@ fn logind(case: &Case, who: Who) -> Option<Statement> {
 
 /// Only a batch job outlives its user's logins.
 fn check<'a>(case: &Case<'a>, hypotheses: &mut Hypotheses<'_, 'a>) {
-    if place::slurm_job(case, Who::Shell).and_then(|_| logind(case, Who::Shell)).is_some() { hypotheses.warn(Answer::Confirms, &Removed::AtLogout); }
+    if place::slurm_job(case, Who::Shell).and_then(|_| logind(case, Who::Shell)).is_some() {
+        hypotheses.warn(Answer::Confirms, &Removed::AtLogout);
+    }
 }
 
 impl Fault for Removed<'_> {
-fn describe(&self, case: &Case, _: Certainty) -> Description {
-let description = match self {
-    Removed::Seen { process, call, path, by } => {
-        let seen = by.as_ref().map_or("no process of the job removed it".into(), |name| format!("{name}, which the job's own script ran, removed it"));
-        Description::new(path, format!("{} deleted {path} while it was in use", by.as_deref().unwrap_or("something outside the job")))
-            .because(format!("the job created it, and {} later found it gone ({call}: ENOENT)", process.name()), "trace")
-            .because(seen, "trace")
+    fn describe(&self, case: &Case, _: Certainty) -> Description {
+        let description = match self {
+            Removed::Seen { process, call, path, by } => {
+                let seen = by.as_ref().map_or("no process of the job removed it".into(), |name| {
+                    format!("{name}, which the job's own script ran, removed it")
+                });
+                Description::new(
+                    path,
+                    format!(
+                        "{} deleted {path} while it was in use",
+                        by.as_deref().unwrap_or("something outside the job")
+                    ),
+                )
+                .because(
+                    format!("the job created it, and {} later found it gone ({call}: ENOENT)", process.name()),
+                    "trace",
+                )
+                .because(seen, "trace")
+            }
+            Removed::Reported(frame) => {
+                Description::new(SHM, "logind or a clean-up script seems to have deleted shared memory that was in use")
+                    .citing(*frame)
+                    .citing(case.symptom(kind::REMOVE_IPC_SET))
+            }
+            Removed::AtLogout => Description::new(SHM, "logging out of this node will delete this job's shared memory"),
+        };
+        description
+            .stating(logind(case, case.who()))
+            .remedy(Remedy::new("keep your objects after you log out of this node").command("loginctl enable-linger"))
+            .remedy(
+                Remedy::new(
+                    "set RemoveIPC=no in /etc/systemd/logind.conf, and make epilogues spare users who still have jobs",
+                )
+                .needs_root(),
+            )
+            .avoid("enlarging /dev/shm changes nothing")
+            .verify_command("grep -r RemoveIPC /etc/systemd/logind.conf*; journalctl -u systemd-logind | tail")
     }
-    Removed::Reported(frame) => Description::new(SHM, "logind or a clean-up script seems to have deleted shared memory that was in use")
-        .citing(*frame)
-        .citing(case.symptom(kind::REMOVE_IPC_SET)),
-    Removed::AtLogout => Description::new(SHM, "logging out of this node will delete this job's shared memory"),
-};
-description.stating(logind(case, case.who())).remedy(Remedy::new("keep your objects after you log out of this node").command("loginctl enable-linger"))
-        .remedy(Remedy::new("set RemoveIPC=no in /etc/systemd/logind.conf, and make epilogues spare users who still have jobs").needs_root())
-        .avoid("enlarging /dev/shm changes nothing")
-        .verify_command("grep -r RemoveIPC /etc/systemd/logind.conf*; journalctl -u systemd-logind | tail")
-}
 }

@@ -1,15 +1,15 @@
-use crate::engine::description::cite;
-use crate::engine::prelude::*;
 use gpuwhy_model::facts::{FileAt, FileKind, Presence};
 use gpuwhy_model::{Action, Change, Errno, FailedCall};
 
 use super::logged::python_failure;
+use crate::engine::description::cite;
+use crate::engine::prelude::*;
 use crate::support::shm::SHM;
 
 pub const CAUSE: Cause = Cause::new(CauseId::ShmUnusable, rule)
     .beats(&[CauseId::CacheUnwritable])
-    .checked_by(|case, hypotheses| hypotheses.survey(look(case, Who::Shell))).leads_to(&[kind::SHM_REFUSED, kind::SHM_ABSENT, kind::SHM_SETUP_FAILED, kind::CUDA_MAP_FAILED]);
-
+    .checked_by(|case, hypotheses| hypotheses.survey(look(case, Who::Shell)))
+    .leads_to(&[kind::SHM_REFUSED, kind::SHM_ABSENT, kind::SHM_SETUP_FAILED, kind::CUDA_MAP_FAILED]);
 
 const MOUNT: &str = "mkdir -p /dev/shm && mount -t tmpfs -o mode=1777,nosuid,nodev tmpfs /dev/shm";
 
@@ -27,16 +27,21 @@ struct Unusable {
 #[derive(PartialEq)]
 enum Trouble {
     Missing,
-    ReadOnly { is_a_mount: bool },
+    ReadOnly {
+        is_a_mount: bool,
+    },
     Closed,
     /// Root can use it, and would not hear of it otherwise.
     ClosedToOthers,
     /// Only a message tells of it. `is_denied` if that is about permission.
-    Reported { is_denied: bool },
+    Reported {
+        is_denied: bool,
+    },
 }
 
 fn look(case: &Case, who: Who) -> Machine<Unusable> {
-    let found = |trouble, fact: String| Machine::Confirms(Unusable { who, trouble, evidence: vec![Statement::new(fact, SHM)] });
+    let found =
+        |trouble, fact: String| Machine::Confirms(Unusable { who, trouble, evidence: vec![Statement::new(fact, SHM)] });
     let directory = match case.ask(FileAt { who, path: SHM.into() }) {
         Some(Presence::Present(file)) if file.kind == FileKind::Directory => file,
         None | Some(Presence::Hidden { .. }) => return Machine::Silent,
@@ -44,9 +49,14 @@ fn look(case: &Case, who: Who) -> Machine<Unusable> {
     };
     let mode = format!("its mode is {:o} and not 1777, and it belongs to user {}", directory.mode, directory.uid);
     match case.evidence.view(who).and_then(|view| view.mount_of(&directory.path)).filter(|mount| mount.has("ro")) {
-        Some(mount) => found(Trouble::ReadOnly { is_a_mount: mount.point == directory.path }, format!("{} is mounted with ro", mount.point)),
+        Some(mount) => found(
+            Trouble::ReadOnly { is_a_mount: mount.point == directory.path },
+            format!("{} is mounted with ro", mount.point),
+        ),
         None if !(directory.may.write && directory.may.execute) => found(Trouble::Closed, mode),
-        None if directory.mode & 0o7 != 7 && directory.uid == 0 && case.evidence.survey.is_some() => found(Trouble::ClosedToOthers, mode),
+        None if directory.mode & 0o7 != 7 && directory.uid == 0 && case.evidence.survey.is_some() => {
+            found(Trouble::ClosedToOthers, mode)
+        }
         None => Machine::Refutes(format!("this user can create files in {SHM}")),
     }
 }
@@ -54,8 +64,13 @@ fn look(case: &Case, who: Who) -> Machine<Unusable> {
 impl Fault for Unusable {
     fn describe(&self, case: &Case, certainty: Certainty) -> Description {
         let own = || case.remedy_by(self.who, "give the job one of its own", [Change::FreshShm { roomy: true }]);
-        let in_a_container = Some(Remedy::new(format!("in a container or sandbox, give it a writable {SHM}, such as with --tmpfs or --bind")));
-        let (chmod, mount) = (Remedy::new("restore its mode").command(format!("chmod 1777 {SHM}")), Remedy::new("mount it").command(MOUNT));
+        let in_a_container = Some(Remedy::new(format!(
+            "in a container or sandbox, give it a writable {SHM}, such as with --tmpfs or --bind"
+        )));
+        let (chmod, mount) = (
+            Remedy::new("restore its mode").command(format!("chmod 1777 {SHM}")),
+            Remedy::new("mount it").command(MOUNT),
+        );
         let (what, for_the_user, for_root) = match self.trouble {
             Trouble::Missing => ("is missing", in_a_container, mount),
             Trouble::ReadOnly { is_a_mount } => {
@@ -64,9 +79,11 @@ impl Fault for Unusable {
             }
             Trouble::Closed => ("is closed to this user", own(), chmod),
             Trouble::ClosedToOthers => ("is closed to ordinary users", None, chmod),
-            Trouble::Reported { is_denied } => {
-                (certainty.pick("is of no use to this user", "may be of no use to this user"), in_a_container, if is_denied { chmod } else { mount })
-            }
+            Trouble::Reported { is_denied } => (
+                certainty.pick("is of no use to this user", "may be of no use to this user"),
+                in_a_container,
+                if is_denied { chmod } else { mount },
+            ),
         };
         Description::new(SHM, format!("{SHM}, where shared memory lives, {what}"))
             .stating(self.evidence.clone())
@@ -91,7 +108,7 @@ fn rule<'a>(case: &Case<'a>, hypotheses: &mut Hypotheses<'_, 'a>) {
         let Machine::Confirms(mut fault) = look(case, process.who()) else { continue };
         let seen = format!("{} could not create a file there ({}: {})", process.name(), call.call, call.errno);
         fault.evidence.push(Statement::new(seen, "trace"));
-hypotheses.propose(Hypothesis::at_step(process, call.step).named_by([SHM]), &fault);
+        hypotheses.propose(Hypothesis::at_step(process, call.step).named_by([SHM]), &fault);
     }
     from_message(case, hypotheses);
 }
@@ -115,9 +132,9 @@ fn from_message<'a>(case: &Case<'a>, hypotheses: &mut Hypotheses<'_, 'a>) {
         _ => found,
     };
     let evidence = semaphore.map(|(frame, _)| frame).into_iter().chain(listing).map(cite).collect();
-hypotheses.propose(found, &Unusable { who: case.who(), trouble: Trouble::Reported { is_denied: denied }, evidence });
+    hypotheses
+        .propose(found, &Unusable { who: case.who(), trouble: Trouble::Reported { is_denied: denied }, evidence });
 }
-
 
 /// Whether the refusal may concern one file with a fixed name, and not the directory.
 fn may_be_anothers(symptom: &Symptom) -> bool {

@@ -1,9 +1,10 @@
-use gpuwhy_model::Task;
+use gpuwhy_model::{Change, Handle, Process, StdioChange, Task, Transition, is_library_name, is_special_device};
+
 use crate::engine::prelude::*;
-use gpuwhy_model::{Change, Handle, Process, StdioChange, Transition, is_library_name, is_special_device};
 
-
-pub const CAUSE: Cause = Cause::new(CauseId::StdioDescriptorReuse, rule).inspected_by(inspect).leads_to(&[kind::CUDA_BUSY, kind::BAD_DESCRIPTOR]);
+pub const CAUSE: Cause = Cause::new(CauseId::StdioDescriptorReuse, rule)
+    .inspected_by(inspect)
+    .leads_to(&[kind::CUDA_BUSY, kind::BAD_DESCRIPTOR]);
 
 const STREAMS: [&str; 3] = ["stdin", "stdout", "stderr"];
 const AVOID: &str = "resetting the GPU or reinstalling its driver changes nothing: the device is fine";
@@ -27,28 +28,32 @@ impl Fault for Reuse<'_, '_> {
     fn describe(&self, case: &Case, _: Certainty) -> Description {
         match *self {
             Reuse::Traced(process, landing) => as_traced(case, process, landing),
-            Reuse::Running(task, number, node) => {
-                Description::new(node, format!("{} has {node} where its {} should be", task.label(), STREAMS[usize::from(number).min(2)]))
-                    .remedy(Remedy::new("next time, start it with gpuwhy run --with keep-stdio"))
-            }
-            Reuse::Suspected => {
-                Description::new("descriptors 0 to 2", "stdin, stdout or stderr may have been closed, so that a library's handle took its place")
-                    .remedy(Remedy::new("do not fclose or close a standard stream; reopen it on /dev/null, and open files with fopen"))
-                    .avoid(AVOID)
-            }
+            Reuse::Running(task, number, node) => Description::new(
+                node,
+                format!("{} has {node} where its {} should be", task.label(), STREAMS[usize::from(number).min(2)]),
+            )
+            .remedy(Remedy::new("next time, start it with gpuwhy run --with keep-stdio")),
+            Reuse::Suspected => Description::new(
+                "descriptors 0 to 2",
+                "stdin, stdout or stderr may have been closed, so that a library's handle took its place",
+            )
+            .remedy(Remedy::new(
+                "do not fclose or close a standard stream; reopen it on /dev/null, and open files with fopen",
+            ))
+            .avoid(AVOID),
         }
     }
 }
 
 fn rule<'a>(case: &Case<'a>, hypotheses: &mut Hypotheses<'_, 'a>) {
-let mut has_landed = false;
+    let mut has_landed = false;
     for process in case.processes() {
         let graded = landings(process).filter_map(|landing| Some((landing.suspicion()?, landing)));
         if let Some((most, landing)) =
             graded.min_by_key(|(most, landing)| (std::cmp::Reverse(*most), !landing.is_device()))
         {
             hypotheses.propose(landing.hypothesis(case, process, most), &Reuse::Traced(process, &landing));
-has_landed = true;
+            has_landed = true;
         }
     }
     let table = [(kind::BAD_DESCRIPTOR, Sometimes), (kind::CUDA_BUSY, Sometimes)];
@@ -103,31 +108,30 @@ impl Landing<'_> {
         let is_file = target.starts_with('/') && !target.starts_with("/dev/");
         let exposed = taken_away || (self.handle.writable && self.taken.descriptor > 0);
         let by_another_library = by_library && !by_closer;
-// What is meant to be a standard stream is not closed on exec.
-let is_odd = exposed && (self.handle.close_on_exec || (!by_closer && taker.is_some()));
-if target.starts_with("/dev/") && !target.starts_with("/dev/shm/") {
-    self.is_device().then_some(Answer::Observed)
-} else if self.is_device() || (by_another_library && exposed) {
-    Some(Answer::Observed)
-} else if by_another_library && self.released.is_none() {
-    Some(Answer::Confirms)
-} else {
-    (is_odd || (by_another_library && (self.handle.writable || !is_file))).then_some(Answer::Suggests)
-}
-}
-
-fn hypothesis<'a>(&self, case: &Case, process: &'a Process, answer: Answer) -> Hypothesis<'a> {
-    let is_reported = case.has_any(&[kind::CUDA_BUSY, kind::BAD_DESCRIPTOR]);
-    // A crash outside the library that has the handle is no sign that the handle was harmed.
-    if !is_reported && process.fault.as_ref().is_some_and(|fault| fault.running.as_ref() != object(self.taken)) {
-        return Hypothesis::state(Answer::Observed);
+        // What is meant to be a standard stream is not closed on exec.
+        let is_odd = exposed && (self.handle.close_on_exec || (!by_closer && taker.is_some()));
+        if target.starts_with("/dev/") && !target.starts_with("/dev/shm/") {
+            self.is_device().then_some(Answer::Observed)
+        } else if self.is_device() || (by_another_library && exposed) {
+            Some(Answer::Observed)
+        } else if by_another_library && self.released.is_none() {
+            Some(Answer::Confirms)
+        } else {
+            (is_odd || (by_another_library && (self.handle.writable || !is_file))).then_some(Answer::Suggests)
+        }
     }
-    // The harm can come at any time while the handle sits there.
-    let step = self.released.filter(|_| answer < Answer::Observed).map(|released| released.step);
-    Hypothesis::at_step(process, step).answer(if is_reported { answer.max(Answer::Confirms) } else { answer })
-}
-}
 
+    fn hypothesis<'a>(&self, case: &Case, process: &'a Process, answer: Answer) -> Hypothesis<'a> {
+        let is_reported = case.has_any(&[kind::CUDA_BUSY, kind::BAD_DESCRIPTOR]);
+        // A crash outside the library that has the handle is no sign that the handle was harmed.
+        if !is_reported && process.fault.as_ref().is_some_and(|fault| fault.running.as_ref() != object(self.taken)) {
+            return Hypothesis::state(Answer::Observed);
+        }
+        // The harm can come at any time while the handle sits there.
+        let step = self.released.filter(|_| answer < Answer::Observed).map(|released| released.step);
+        Hypothesis::at_step(process, step).answer(if is_reported { answer.max(Answer::Confirms) } else { answer })
+    }
+}
 
 fn as_traced(case: &Case, process: &Process, landing: &Landing) -> Description {
     let (number, target) = (landing.taken.descriptor, &landing.handle.target);
@@ -145,16 +149,13 @@ fn as_traced(case: &Case, process: &Process, landing: &Landing) -> Description {
         }
         (None, None) => format!("{stream} had been closed, so descriptor {number} was free"),
     };
-    let mut description = Description::new(
-        target,
-        format!("{stream} was closed, and {target} took its place as descriptor {number}"),
-    )
-    .because(closing, "trace")
-    .because(format!("{} then opened {target}, and got that descriptor", actor(landing.taken).0), "trace");
+    let mut description =
+        Description::new(target, format!("{stream} was closed, and {target} took its place as descriptor {number}"))
+            .because(closing, "trace")
+            .because(format!("{} then opened {target}, and got that descriptor", actor(landing.taken).0), "trace");
     description = match landing.released.filter(|released| object(released) != object(landing.taken)).map(actor) {
-        Some((name, via)) => {
-            description.because(format!("{name} then closed or replaced \"{stream}\"{via}, and with it that handle"), "trace")
-        }
+        Some((name, via)) => description
+            .because(format!("{name} then closed or replaced \"{stream}\"{via}, and with it that handle"), "trace"),
         None if number > 0 => {
             description.because(format!("from then on, all that was printed to {stream} went into it"), "trace")
         }
@@ -164,10 +165,13 @@ fn as_traced(case: &Case, process: &Process, landing: &Landing) -> Description {
     let (mode, redirect) =
         if number == 0 { ("r", "</dev/null".to_owned()) } else { ("w", format!("{number}>/dev/null")) };
     description = match closer {
-        None => description.remedy(Remedy::new(format!("start it with {stream} open")).command(format!("{} {redirect}", case.command()))),
-        Some(closed) if closed.program != landing.taken.program => {
-            description.remedy(Remedy::new(format!("in {}, redirect {stream} with {redirect} instead of closing it", actor(closed).0)))
-        }
+        None => description.remedy(
+            Remedy::new(format!("start it with {stream} open")).command(format!("{} {redirect}", case.command())),
+        ),
+        Some(closed) if closed.program != landing.taken.program => description.remedy(Remedy::new(format!(
+            "in {}, redirect {stream} with {redirect} instead of closing it",
+            actor(closed).0
+        ))),
         Some(closed) => description
             .remedy(Remedy::new(format!(
                 "in {}, leave {stream} open: freopen(\"/dev/null\", \"{mode}\", {stream}) instead of closing it",
@@ -175,11 +179,13 @@ fn as_traced(case: &Case, process: &Process, landing: &Landing) -> Description {
             )))
             .remedy(Remedy::new("or use fopen for the file, and leave the standard streams alone")),
     };
-    description =
-        description.remedy(case.remedy_by(process.who(), "without changing the program, keep the descriptor open", [Change::KeepStdio]));
+    description = description.remedy(case.remedy_by(
+        process.who(),
+        "without changing the program, keep the descriptor open",
+        [Change::KeepStdio],
+    ));
     if landing.is_device() {
         description = description.avoid(AVOID);
     }
     description.verify_command(format!("keep {stream} open, then: {}", case.command()))
 }
-

@@ -1,19 +1,18 @@
-use crate::engine::prelude::*;
 use gpuwhy_model::facts::{Trial, TrialOf};
-use gpuwhy_model::{Denial, Errno, FailedCall, Level, Line, Process, SUSPECT_CALLS};
+use gpuwhy_model::{Denial, Errno, FailedCall, Process, SUSPECT_CALLS};
 
 use super::super::limits::{CAP_SYS_ADMIN, is_capable};
 use super::super::refused::strerror;
 use super::{Blocked, By, PLACEMENT};
-use crate::support::place;
+use crate::engine::prelude::*;
 
 pub const SCOPE: &str = "/proc/sys/kernel/yama/ptrace_scope";
 const CAP_SYS_PTRACE: u32 = 19;
 const CROSS_MEMORY: [&str; 4] = ["process_vm_readv", "process_vm_writev", "pidfd_getfd", "ptrace"];
 /// With those of `PLACEMENT` and `CROSS_MEMORY`, the calls that libraries try and then do without.
-const OPTIONAL: &str = "rseq membarrier sched_setaffinity sched_getaffinity setpriority personality io_uring_setup statx \
-                        faccessat2 close_range getrandom set_robust_list madvise prctl pidfd_open perf_event_open mlockall \
-                        socket connect ioctl prlimit64 sysinfo getcpu keyctl";
+const OPTIONAL: &str = "rseq membarrier sched_setaffinity sched_getaffinity setpriority personality io_uring_setup \
+                        statx faccessat2 close_range getrandom set_robust_list madvise prctl pidfd_open \
+                        perf_event_open mlockall socket connect ioctl prlimit64 sysinfo getcpu keyctl";
 const CAPABILITIES: [(&[&str], &str, u32); 6] = [
     (&["sched_setscheduler", "setpriority"], "SYS_NICE", 23),
     (&["mount", "unshare", "setns"], "SYS_ADMIN", CAP_SYS_ADMIN),
@@ -41,13 +40,15 @@ pub fn from_trace<'a>(case: &Case<'a>, hypotheses: &mut Hypotheses<'_, 'a>) {
     }
 }
 
-
 /// A call that lacked a capability or, as only the level `deep` shows, failed under a filter that gpuwhy has too.
 fn refused<'a>(case: &Case<'a>, process: &'a Process, failed: &'a FailedCall) -> Option<(Hypothesis<'a>, Blocked<'a>)> {
     let FailedCall { step, call, errno, .. } = failed;
     // Wrappers such as nice complain, and start the program all the same.
     let went_on = process.libraries.iter().any(|library| library.step >= *step) && call != "clone3";
-    if ![Errno::EPERM, Errno::EACCES].contains(errno) || went_on || process.denials.iter().any(|denial| denial.call == *call) {
+    if ![Errno::EPERM, Errno::EACCES].contains(errno)
+        || went_on
+        || process.denials.iter().any(|denial| denial.call == *call)
+    {
         return None;
     }
     let (by, answer) = match CAPABILITIES.iter().find(|(calls, ..)| calls.contains(&&**call)) {
@@ -62,9 +63,11 @@ fn refused<'a>(case: &Case<'a>, process: &'a Process, failed: &'a FailedCall) ->
 
 fn refusal<'a>(process: &'a Process, step: u64, call: &str, errno: Errno) -> Hypothesis<'a> {
     let kinds = [kind::CALL_REFUSED, kind::THREAD_REFUSED, kind::FORK_REFUSED];
-    let is_optional = errno == Errno::ENOSYS || PLACEMENT.into_iter().chain(CROSS_MEMORY).chain(OPTIONAL.split(' ')).any(|optional| optional == call);
+    let is_optional = errno == Errno::ENOSYS
+        || PLACEMENT.into_iter().chain(CROSS_MEMORY).chain(OPTIONAL.split(' ')).any(|optional| optional == call);
     // The error's text is then as likely to be about that file.
-    let same_error_later = process.failed_calls.iter().any(|later| later.errno == errno && later.step >= step && later.path.is_some());
+    let same_error_later =
+        process.failed_calls.iter().any(|later| later.errno == errno && later.step >= step && later.path.is_some());
     Hypothesis::at_step(process, step)
         .named_by([call])
         .named_by((!same_error_later).then(|| strerror(errno)))
@@ -72,7 +75,6 @@ fn refusal<'a>(process: &'a Process, step: u64, call: &str, errno: Errno) -> Hyp
         .need(if is_optional { Need::Optional } else { Need::Required })
         .only_as_cause()
 }
-
 
 /// What refuses `call` here, whether or not it was seen being made.
 pub fn by_this_machine<'a>(case: &Case<'a>, who: Who, call: &str) -> Option<By<'a>> {
@@ -102,6 +104,3 @@ fn yama<'a>(case: &Case<'a>, who: Who, call: &str) -> Option<By<'a>> {
     }
     Some(By::Yama(scope))
 }
-
-
-

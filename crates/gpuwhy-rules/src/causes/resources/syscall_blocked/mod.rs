@@ -1,13 +1,10 @@
 mod live;
 
-use gpuwhy_model::{Errno, Level, Process};
-use std::cmp::Reverse;
+use gpuwhy_model::{Change, Errno, Level, Process};
 
-use crate::engine::prelude::*;
-use gpuwhy_model::Change;
-
-use crate::support::place;
 use super::refused::SIDE_EFFECTS;
+use crate::engine::prelude::*;
+use crate::support::place;
 
 pub const CAUSE: Cause = Cause::new(CauseId::SyscallBlocked, rule)
     .beats(SIDE_EFFECTS)
@@ -51,7 +48,9 @@ fn rule<'a>(case: &Case<'a>, hypotheses: &mut Hypotheses<'_, 'a>) {
         None if found.is(kind::THREAD_REFUSED) => "clone3",
         call => call.unwrap_or("a system call"),
     };
-    let hypothesis = Hypothesis::from(found).need(if PLACEMENT.contains(&call) { Need::Probed } else { Need::Required }).only_as_cause();
+    let hypothesis = Hypothesis::from(found)
+        .need(if PLACEMENT.contains(&call) { Need::Probed } else { Need::Required })
+        .only_as_cause();
     hypotheses.propose(hypothesis.clone(), &Blocked { call, by: By::Unknown, seen: None });
     if found.likelihood == NearlyAlways || call == "clone3" {
         hypotheses.consult(hypothesis, || look(case, case.who(), call).into());
@@ -66,12 +65,18 @@ impl Fault for Blocked<'_> {
     fn describe(&self, case: &Case, certainty: Certainty) -> Description {
         let (call, refuses) = (self.call, certainty.pick("refuses", "may refuse"));
         let headline = match self.by {
-            By::Capability(name, process) => format!("{call} needs the capability CAP_{name}, which {} lacks", process.name()),
-            By::Yama(scope) => format!("Yama refuses {call} between this job's processes (kernel.yama.ptrace_scope is {scope})"),
+            By::Capability(name, process) => {
+                format!("{call} needs the capability CAP_{name}, which {} lacks", process.name())
+            }
+            By::Yama(scope) => {
+                format!("Yama refuses {call} between this job's processes (kernel.yama.ptrace_scope is {scope})")
+            }
             By::Filter(None, _) => format!("a seccomp filter kills the process that calls {call}"),
             By::Filter(..) if call == "clone3" => "a seccomp filter refuses clone3, so that no thread can start".into(),
             By::Filter(..) => format!("a seccomp filter refuses the system call {call}"),
-            By::Unknown if call == "clone3" => format!("a seccomp filter {refuses} clone3, so that no thread can start"),
+            By::Unknown if call == "clone3" => {
+                format!("a seccomp filter {refuses} clone3, so that no thread can start")
+            }
             By::Unknown => format!("a seccomp filter or a missing privilege {refuses} this program {call}"),
         };
         let description = Description::new(call, headline).stating(self.seen.clone()).critical_if(call == "clone3");
@@ -79,10 +84,15 @@ impl Fault for Blocked<'_> {
         let description = match self.by {
             By::Capability(name, process) => {
                 let grant = match place::container(case, process.who()) {
-                    Some(_) => Remedy::new(format!("start the container with --cap-add {name}, and keep it for this user")),
-                    None => Remedy::new(format!("grant that one capability, as with AmbientCapabilities=CAP_{name}")).needs_root(),
+                    Some(_) => {
+                        Remedy::new(format!("start the container with --cap-add {name}, and keep it for this user"))
+                    }
+                    None => Remedy::new(format!("grant that one capability, as with AmbientCapabilities=CAP_{name}"))
+                        .needs_root(),
                 };
-                return description.remedy(grant).avoid("--privileged, or running it as root, gives far more than that");
+                return description
+                    .remedy(grant)
+                    .avoid("--privileged, or running it as root, gives far more than that");
             }
             By::Filter(errno, Some(by)) => {
                 let instead = if call == "clone3" { ", or answer it with ENOSYS so that glibc uses clone" } else { "" };
@@ -102,26 +112,41 @@ impl Fault for Blocked<'_> {
         };
         let description = remedies(case, call, description);
         match self.by {
-            By::Filter(..) if self.seen.is_none() => description.verify_command(format!("gpuwhy run --observe deep -- {}", case.command())),
+            By::Filter(..) if self.seen.is_none() => {
+                description.verify_command(format!("gpuwhy run --observe deep -- {}", case.command()))
+            }
             _ => description,
         }
     }
 }
 
-fn remedies<'a>(case: &Case, call: &str, description: Description) -> Description {
+fn remedies(case: &Case, call: &str, description: Description) -> Description {
     let description = match call {
         "clone3" => description
             .remedy(Remedy::new("use an image with glibc 2.33 or older, such as Ubuntu 20.04"))
-            .remedy(Remedy::new("upgrade the container runtime: Docker 20.10.10 and later let glibc fall back to clone").needs_root())
+            .remedy(
+                Remedy::new("upgrade the container runtime: Docker 20.10.10 and later let glibc fall back to clone")
+                    .needs_root(),
+            )
             .avoid("raising ulimit -u does not help: that limit gives EAGAIN, not EPERM"),
         "process_vm_readv" | "process_vm_writev" => description
-            .remedy(case.remedy_by(case.who(), "make Open MPI and UCX do without it", WITHOUT_CMA.map(|(name, value)| Change::set(name, value))))
+            .remedy(case.remedy_by(
+                case.who(),
+                "make Open MPI and UCX do without it",
+                WITHOUT_CMA.map(|(name, value)| Change::set(name, value)),
+            ))
             .remedy(Remedy::new(PTRACE)),
         "ptrace" | "pidfd_getfd" => description.remedy(Remedy::new(PTRACE)),
-        _ if PLACEMENT.contains(&call) => description.remedy(Remedy::new("start the container with --cap-add SYS_NICE")),
-        _ => description.remedy(Remedy::new(format!("allow {call} in the seccomp profile, or grant the one capability that it needs")).needs_root()),
+        _ if PLACEMENT.contains(&call) => {
+            description.remedy(Remedy::new("start the container with --cap-add SYS_NICE"))
+        }
+        _ => description.remedy(
+            Remedy::new(format!("allow {call} in the seccomp profile, or grant the one capability that it needs"))
+                .needs_root(),
+        ),
     };
-    description.avoid("--privileged gives the container the whole host")
+    description
+        .avoid("--privileged gives the container the whole host")
         .verify_command("grep -E 'Seccomp|CapEff' /proc/self/status; sysctl kernel.yama.ptrace_scope")
 }
 
@@ -132,6 +157,7 @@ fn message<'a>(case: &Case<'a>) -> Option<Match<'a>> {
     });
     // pip needs a single thread, so no limit is why it gets none.
     let likelihood = Sometimes.raised_if(case.has(kind::PIP_PROGRESS_BAR));
-    let threadless = case.graded(kind::THREAD_REFUSED, |symptom| symptom.field(field::ERRNO).is_none().then_some(likelihood));
+    let threadless =
+        case.graded(kind::THREAD_REFUSED, |symptom| symptom.field(field::ERRNO).is_none().then_some(likelihood));
     case.best([refusals, threadless, case.matches(&[(kind::SECCOMP_KILLED, NearlyAlways)])].concat())
 }
