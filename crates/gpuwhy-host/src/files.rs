@@ -76,7 +76,19 @@ pub fn real_path(side: &Side, question: &RealPath) -> Answer<RealPath> {
     Ok(side.real(&question.path))
 }
 
-/// The last megabyte of a file that a process wrote its errors to. `None` for gpuwhy's own streams, which are read anyway.
+const OWN_STREAMS: [&str; 2] = ["/proc/self/fd/1", "/proc/self/fd/2"];
+
+/// The files that gpuwhy's stdout and stderr go to. Only the links are read, so a dead mount cannot hold this up.
+pub fn output_files() -> Vec<Text> {
+    let targets = OWN_STREAMS.into_iter().filter_map(|stream| fs::read_link(stream).ok());
+    let mut files =
+        Vec::from_iter(targets.filter(|path| path.is_absolute() && !path.starts_with("/dev")).map(Text::new));
+    files.dedup();
+    files
+}
+
+/// The last megabyte of a file that a process wrote its errors to. `None` for gpuwhy's own streams, which are read
+/// anyway.
 pub fn end_of_log(path: &Text) -> Option<Vec<u8>> {
     let path = path.clone();
     let read = move || {
@@ -84,8 +96,7 @@ pub fn end_of_log(path: &Text) -> Option<Vec<u8>> {
         let mut file = Root::default().open(&path).ok()?;
         let metadata = file.metadata().ok()?;
         file.seek(SeekFrom::Start(metadata.len().saturating_sub(1 << 20))).ok()?;
-        let mut ours =
-            ["/proc/self/fd/1", "/proc/self/fd/2"].into_iter().filter_map(|stream| fs::metadata(stream).ok());
+        let mut ours = OWN_STREAMS.into_iter().filter_map(|stream| fs::metadata(stream).ok());
         if ours.any(|stream| identity(stream) == identity(metadata.clone())) {
             return None;
         }

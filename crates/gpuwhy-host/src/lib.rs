@@ -35,7 +35,7 @@ use std::sync::{Arc, OnceLock};
 use std::time::{Duration, Instant};
 
 pub use deadline::forbid_programs;
-pub use files::end_of_log;
+pub use files::{end_of_log, output_files};
 use gpuwhy_loader::{DeadMounts, Root};
 use gpuwhy_model::facts::{Entry, Fact, Facts, Question, Who};
 use gpuwhy_model::{Context, Evidence, Mount, Process, Text};

@@ -32,8 +32,8 @@ pub fn semaphore_users(id: i32) -> io::Result<(i32, bool)> {
     if pid < 0 { Err(io::Error::last_os_error()) } else { Ok((pid, waiting > 0 || waiting_for_zero > 0)) }
 }
 
-/// Makes a call with arguments that the kernel rejects, in a child, since a filter may kill for it. The child exits with
-/// the errno, and this returns its status as `waitpid` gives it.
+/// Makes a call with arguments that the kernel rejects, in a child, since a filter may kill for it. The child exits
+/// with the errno, and this returns its status as `waitpid` gives it.
 pub fn try_call(number: libc::c_long) -> io::Result<i32> {
     let mut status = 0;
     // SAFETY: the child makes only system calls, which is sound whatever other threads hold. With every argument -1,

@@ -39,7 +39,9 @@ pub enum Says {
     Echo,
     /// A program's own mark that it did all its work.
     Finished,
-    /// A status of 0, or words that a script may print whatever happened.
+    /// A status of 0.
+    ExitSuccess,
+    /// Words that a script may print whatever happened.
     Done,
     /// Printed at every exit. It suggests success only after work, and where nothing complained.
     Closing,

@@ -1,4 +1,5 @@
-//! What a site adds: wordings, rows of tables, advice, simple rules, and hazards to ignore. It is data, and runs nothing.
+//! What a site adds: wordings, rows of tables, advice, simple rules, and hazards to ignore. It is data, and runs
+//! nothing.
 
 use std::collections::BTreeMap;
 use std::sync::OnceLock;

@@ -26,7 +26,8 @@ pub type Visit<'a> = dyn FnMut(&str, io::Result<&mut dyn Read>) -> io::Result<()
 impl Archive {
     pub fn of(name: &str, start: &[u8]) -> Option<Archive> {
         if start.starts_with(b"PK\x03\x04") || start.starts_with(b"PK\x05\x06") {
-            // A checkpoint can have any name. torch.save starts it with this file, and with padding that is marked `FB`.
+            // A checkpoint can have any name. torch.save starts it with this file, and with padding that is marked
+            // `FB`.
             let is_checkpoint = memchr::memmem::find(start, b"/data.pklFB").is_some();
             let is_other = name.rsplit_once('.').is_some_and(|(_, extension)| NOT_LOGS.contains(&extension));
             return (!is_checkpoint && !is_other).then_some(Archive::Zip);

@@ -1,8 +1,8 @@
 //! Reads files as people send them: compressed, archived, in UTF-16, or not logs at all.
 //!
-//! A file is peeled layer by layer, and each layer is told by its first bytes: `unpack` takes off compression, `archive`
-//! gives the files of an archive, and `json` reads saved evidence and notebooks. What remains is text. It is decoded,
-//! loses its `holes`, and goes through a scanner of its own; `order` then joins the logs into one output.
+//! A file is peeled layer by layer, and each layer is told by its first bytes: `unpack` takes off compression,
+//! `archive` gives the files of an archive, and `json` reads saved evidence and notebooks. What remains is text. It is
+//! decoded, loses its `holes`, and goes through a scanner of its own; `order` then joins the logs into one output.
 
 use std::io::{self, Read};
 

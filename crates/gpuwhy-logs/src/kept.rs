@@ -1,8 +1,8 @@
 //! The parts of a long log that its timeline is built from.
 //!
 //! How a job ended is nearly always in its last lines. The exception is an error with megabytes behind it that are not
-//! progress: a thousand ranks that each report a lost peer, or the rest of a parallel build. So the start of the last few
-//! stretches of trouble is kept too, and the log's opening, by which a second run in the same file is told.
+//! progress: a thousand ranks that each report a lost peer, or the rest of a parallel build. So the start of the last
+//! few stretches of trouble is kept too, and the log's opening, by which a second run in the same file is told.
 
 use std::collections::VecDeque;
 use std::ops::Range;

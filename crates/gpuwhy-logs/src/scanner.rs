@@ -1,8 +1,8 @@
 //! Reads output of any length into its symptoms, its last lines and its timeline.
 //!
-//! Output is taken in blocks. Most are only skimmed for the wordings' literals, which is as fast as grep. The last block
-//! and the first few with a new kind of error are read closely, line by line. The timeline is built once, at the end,
-//! from the few parts that were `kept`.
+//! Output is taken in blocks. Most are only skimmed for the wordings' literals, which is as fast as grep. The last
+//! block and the first few with a new kind of error are read closely, line by line. The timeline is built once, at the
+//! end, from the few parts that were `kept`.
 
 use gpuwhy_knowledge::{WORDINGS, may_fit};
 use gpuwhy_model::{Line, Output, Role, Symptom};
@@ -16,7 +16,7 @@ use crate::strace::{self, Trace};
 use crate::tally::Tally;
 use crate::time::Time;
 use crate::timeline::{self, Exit, Rows};
-use crate::wrapping::{Numbered, matches_across, uncut};
+use crate::wrapping::{Found, Numbered, matches_across, uncut};
 
 /// Output shorter than this is not looked at until `finish`, which a command that succeeds never needs.
 const BLOCK: usize = 256 << 10;
@@ -160,7 +160,7 @@ impl Reader {
     }
 
     /// Also rejoins wrapped lines, and reads strace's. Returns the matches, and the lines that the program printed.
-    fn read_closely(&mut self, block: &[u8]) -> (Vec<(u64, Cleaned, Match)>, Vec<Numbered<Cleaned>>) {
+    fn read_closely(&mut self, block: &[u8]) -> (Vec<Found>, Vec<Numbered<Cleaned>>) {
         let lines = cleaned(self.line, block);
         let lines = match &mut self.trace {
             Some(trace) => trace.take_from(lines),

@@ -5,8 +5,9 @@
 //! ```
 //!
 //! - `row` notes what one line shows by itself: a mark, the `tone` of its words, and whether it is a step of work.
-//! - `entry` groups rows. The parsers in `blocks` take a traceback or a banner as one failure. Every entry gets a reading
-//!   of a clock that counts work, since what tells a survived error from a fatal one is the work that came after it.
+//! - `entry` groups rows. The parsers in `blocks` take a traceback or a banner as one failure. Every entry gets a
+//!   reading of a clock that counts work, since what tells a survived error from a fatal one is the work that came
+//!   after it.
 //! - `attempts` splits a file that several runs were appended to.
 //! - `ending` finds the failures that were not survived, and among them the one that the others follow from.
 //! - `places` tells each symptom where it stands in all this.
@@ -24,6 +25,7 @@ mod row;
 mod tests;
 mod tone;
 
+use gpuwhy_knowledge::Says;
 use gpuwhy_model::{Attempt, End, Failure, Run, Symptom, Timeline, signal};
 pub use restore::restore;
 pub use row::Rows;
@@ -78,7 +80,7 @@ pub fn build(source: &str, rows: Rows, exit: Exit, symptoms: &mut [Symptom]) -> 
         wrappers: ending.wrappers.iter().take(MOST_WRAPPERS).map(|event| (*event).clone()).collect(),
         attempts: count,
         earlier: attempts[attempts.len().saturating_sub(MOST_EARLIER)..].iter().copied().filter_map(summary).collect(),
-        has_progress: log.has_progress(last),
+        has_progress: log.has_progress(last) || last.iter().any(|entry| entry.says == Some(Says::Closing)),
         outcome_line: ending.outcome_line,
         context: ending.context,
         ending: ending.error.as_ref().map(|error| error.event.clone()),

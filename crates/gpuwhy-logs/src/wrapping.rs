@@ -13,6 +13,8 @@ const MOST_JOINED: usize = 8;
 
 /// A line with its number.
 pub type Numbered<T> = (u64, T);
+/// A match, with its line and that line's number.
+pub type Found = (u64, Cleaned, Match);
 
 /// A terminal breaks anywhere, so many lines have exactly its width, few are just short of it, and none is longer.
 pub fn uncut(lines: Vec<Numbered<&[u8]>>) -> Vec<Numbered<Cow<'_, [u8]>>> {
@@ -30,13 +32,13 @@ pub fn uncut(lines: Vec<Numbered<&[u8]>>) -> Vec<Numbered<Cow<'_, [u8]>>> {
 }
 
 /// The matches in `lines`, in order. Lines that may have been one are matched both singly and joined.
-pub fn matches_across(lines: &[Numbered<Cleaned>]) -> Vec<(u64, Cleaned, Match)> {
+pub fn matches_across(lines: &[Numbered<Cleaned>]) -> Vec<Found> {
     let runs = lines.chunk_by(|(_, line), (_, next)| may_continue(line, next));
     runs.flat_map(|run| run.chunks(MOST_JOINED)).flat_map(in_paragraph).collect()
 }
 
-fn in_paragraph(lines: &[Numbered<Cleaned>]) -> Vec<(u64, Cleaned, Match)> {
-    let mut found: Vec<(u64, Cleaned, Match)> = Vec::new();
+fn in_paragraph(lines: &[Numbered<Cleaned>]) -> Vec<Found> {
+    let mut found: Vec<Found> = Vec::new();
     for (index, (number, line)) in lines.iter().enumerate().rev() {
         let later = found.len();
         found.extend(matches(&line.text).into_iter().map(|one| (*number, line.clone(), one)));

@@ -36,6 +36,8 @@ pub struct Run {
     pub started_processes: u32,
     /// Headers that compilers read, for link errors whose compiler ended long before.
     pub headers: Vec<Text>,
+    /// The files that the command's stdout and stderr went to. Known after a failure.
+    pub output_files: Vec<Text>,
     /// What the run created under `/dev/shm`.
     pub shm_created: Vec<Text>,
     /// Those of them that it removed again, each with the program that did.

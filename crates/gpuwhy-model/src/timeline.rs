@@ -28,7 +28,7 @@ pub struct Timeline {
     pub attempts: u32,
     /// The last few of the runs before the last, earliest first.
     pub earlier: Vec<Attempt>,
-    /// Whether the last attempt shows a job at work. An excerpt of a few messages does not.
+    /// Whether the last attempt shows a job at work, or has a footer. An excerpt of a few messages does not.
     pub has_progress: bool,
 }
 

@@ -1,8 +1,8 @@
 //! One rule per cause, and the engine that weighs what they find. Everything here is a pure function of the evidence.
 //!
 //! Imports run one way, and a test holds them to it: `engine` knows no cause; `support` is reasoning that several
-//! sections share; each section of `causes` uses those two and no other section; `report`, `site` and `compare` stand on
-//! top.
+//! sections share; each section of `causes` uses those two and no other section; `report`, `site` and `compare` stand
+//! on top.
 //!
 //! Internal to gpuwhy: this crate offers no public API.
 #![forbid(unsafe_code)]

@@ -287,7 +287,8 @@ impl Session {
     }
 }
 
-/// The kernel drops an ignored signal, unless the process is traced. Then it wakes `epoll_wait` and its like with EINTR.
+/// The kernel drops an ignored signal, unless the process is traced. Then it wakes `epoll_wait` and its like with
+/// EINTR.
 fn undo_interruption(tid: i32, signal: i32) {
     let Some(registers) = Registers::of(tid).filter(Registers::is_interrupted) else { return };
     let status = fs::read(format!("/proc/{tid}/status")).unwrap_or_default();

@@ -32,11 +32,23 @@ In file included from /sw/Boost/1.82.0/include/boost/optional.hpp:15,
       |                     ~~^~~~~~~~~~~~
 ";
 
+const TRACEBACK: &str = r#"Traceback (most recent call last):
+  File "/work/task_@.py", line 12, in <module>
+    load_@()
+  File "/env/lib/python3.12/site-packages/plugin_@/core.py", line 40, in load_@
+    import native_@
+ImportError: lib@.so.1: cannot open shared object file: No such file or directory
+"#;
+
 fn main() {
     let sandbox = Sandbox::new();
     for (name, bytes) in [("80", 80_000_000), ("800", 800_000_000)] {
         write_log(&sandbox, name, bytes);
     }
+    for (name, bytes) in [("tracebacks-8", 8_000_000), ("tracebacks-80", 80_000_000)] {
+        write_tracebacks(&sandbox, name, bytes);
+    }
+    assert!(sandbox.sh("gpuwhy explain tracebacks-80").stdout.starts_with("cause[library-missing]"));
     sandbox.ok("head -49 80 > short");
     sandbox.write("short", &(sandbox.read("short") + ERROR));
     assert!(sandbox.sh("gpuwhy explain 80").stdout.starts_with("cause[header-too-old]"));
@@ -62,11 +74,27 @@ fn main() {
         median(3, &|| wall("gpuwhy explain 800") / wall("gpuwhy explain 80"))
     );
     println!("800 MB, peak memory:        {:.0} MB", measure("gpuwhy explain 800")[2] * 1024.0 / 1e6);
+    println!(
+        "80 MB of tracebacks, time over 8 MB's: {:.1}",
+        median(3, &|| wall("gpuwhy explain tracebacks-80") / wall("gpuwhy explain tracebacks-8"))
+    );
+    println!(
+        "80 MB of tracebacks, peak memory:      {:.0} MB",
+        measure("gpuwhy explain tracebacks-80")[2] * 1024.0 / 1e6
+    );
     let hundred = "sh -c 'for i in $(seq 100); do gpuwhy explain short; done'";
     println!("50 lines, processor time:   {:.1} ms", median(5, &|| measure(hundred)[1] * 10.0));
 }
 
-/// The error is in the middle.
+/// No two are alike, and each holds a known message with a name of its own.
+fn write_tracebacks(sandbox: &Sandbox, name: &str, bytes: usize) {
+    let mut file = BufWriter::new(File::create(sandbox.path(name)).unwrap());
+    for number in 0..bytes / (TRACEBACK.len() + 7 * TRACEBACK.matches('@').count()) {
+        write!(file, "{}", TRACEBACK.replace('@', &format!("{:08x}", number * 2_654_435_761 % (1 << 32)))).unwrap();
+    }
+}
+
+/// The error is in the middle, and the build goes on with its other targets, as under `make -k`.
 fn write_log(sandbox: &Sandbox, name: &str, bytes: usize) {
     let (mut file, mut written) = (BufWriter::new(File::create(sandbox.path(name)).unwrap()), 0);
     for step in 0usize.. {
@@ -83,4 +111,5 @@ fn write_log(sandbox: &Sandbox, name: &str, bytes: usize) {
             break;
         }
     }
+    writeln!(file, "make: *** [Makefile:88: all] Error 2").unwrap();
 }

@@ -120,6 +120,9 @@ impl Observation {
         if let Some(seen) = last_seen {
             (evidence.inspection, evidence.dead_mounts) = (seen.inspection, seen.dead_mounts);
         }
+        if failed {
+            run.output_files = gpuwhy_host::output_files();
+        }
         let exit = Exit::of(&run);
         evidence.run = Some(run);
         if failed {

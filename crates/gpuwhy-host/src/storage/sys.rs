@@ -17,8 +17,8 @@ pub fn has_mdwe() -> bool {
     unsafe { libc::prctl(PR_GET_MDWE, 0usize, 0usize, 0usize, 0usize) > 0 }
 }
 
-/// A user's `if_dqblk` on the file system of `path`: the hard and soft limits in KiB and the bytes in use, then the same
-/// three for inodes.
+/// A user's `if_dqblk` on the file system of `path`: the hard and soft limits in KiB and the bytes in use, then the
+/// same three for inodes.
 pub fn quota(path: &Path, uid: u32) -> Option<[u64; 9]> {
     let handle = rustix::fs::open(path, OFlags::PATH | OFlags::CLOEXEC, Mode::empty()).ok()?;
     let mut record = [0u64; 9];

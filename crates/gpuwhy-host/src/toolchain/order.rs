@@ -42,7 +42,8 @@ pub fn libraries(driver: &Invocation, linker: Option<&Invocation>) -> Vec<Search
     let mut directories: Vec<Text> = command.values("-L").into_iter().map(|(directory, _)| directory).collect();
     let multiarch = format!("/usr/lib/{}-linux-gnu", std::env::consts::ARCH);
     if linker.is_none() {
-        // gcc tries ENTRY/../lib, or lib64 where that is the system's, before its own directories, and ENTRY after them.
+        // gcc tries ENTRY/../lib, or lib64 where that is the system's, before its own directories, and ENTRY after
+        // them.
         let entries = || driver.side.variable("LIBRARY_PATH").into_iter().flat_map(Text::entries);
         let system = if driver.side.root.is_dir(&multiarch) { "../lib" } else { "../lib64" };
         directories.extend(entries().map(|entry| entry.join(system)));

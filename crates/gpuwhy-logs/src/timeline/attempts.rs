@@ -63,7 +63,7 @@ fn reopenings(log: &Log) -> Vec<usize> {
 
 fn is_an_ending(entry: &Entry) -> bool {
     match entry.says {
-        Some(Says::Finished | Says::Done) => true,
+        Some(Says::Finished | Says::ExitSuccess | Says::Done) => true,
         // Each rank may say so in turn.
         Some(Says::Wrapper) => false,
         _ => matches!(entry.weight(), Some(Weight::Fatal | Weight::Wrapper)),

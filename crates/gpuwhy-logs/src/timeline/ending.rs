@@ -5,9 +5,10 @@
 //!    buffered output go on for a moment.
 //! 2. From the last failure that was not survived, those before it are gathered, as long as each lasted to the next.
 //!    Wrappers point inwards: while nothing but wrappers has been gathered, the search reaches further back.
-//! 3. Of those gathered, the weightiest is the ending. Among equals it is the first where processes ran side by side, as
-//!    ranks and compilers do, and otherwise the last.
+//! 3. Of those gathered, the weightiest is the ending. Among equals it is the first where processes ran side by side,
+//!    as ranks and compilers do, and otherwise the last.
 
+use super::blocks;
 use gpuwhy_knowledge::Says;
 use gpuwhy_model::{Event, Form, JobOutcome, Line, Timeline, Weight};
 
@@ -118,7 +119,7 @@ fn has_more_to_say(entry: &Entry) -> bool {
 fn gather<'a>(log: &Log, entries: &'a [Entry], end: u64, exit: Exit) -> Vec<&'a Entry> {
     let is_excerpt = !log.has_progress(entries);
     let mut gathered: Vec<&Entry> = Vec::new();
-    let (mut until, mut is_done) = (end, false);
+    let (mut until, mut is_done, mut is_closed) = (end, false, false);
     let (mut points_inwards, mut is_build, mut is_explained) = (exit == Exit::Failed, false, false);
     for entry in entries.iter().rev() {
         let is_witnessed = exit != Exit::Unknown || !gathered.is_empty();
@@ -127,6 +128,10 @@ fn gather<'a>(log: &Log, entries: &'a [Entry], end: u64, exit: Exit) -> Vec<&'a 
                 Some(Says::Finished) => break,
                 // A script says "Done" whatever its commands did. Only after work is it likely to be true.
                 Some(Says::Done) => is_done |= !is_witnessed && !is_excerpt,
+                Some(Says::ExitSuccess) => {
+                    is_done |= !is_witnessed && (!is_excerpt || blocks::is_report(log.first_row(entry)))
+                }
+                Some(Says::Closing) => is_closed = true,
                 _ => {}
             }
             continue;
@@ -142,7 +147,7 @@ fn gather<'a>(log: &Log, entries: &'a [Entry], end: u64, exit: Exit) -> Vec<&'a 
             Weight::Wrapper if entry.says != Some(Says::Wrapper) => OUTLIVES_ANYTHING,
             _ if is_done && weight != Weight::Wrapper && weight != Weight::Exception => 0,
             Weight::Aside if !is_witnessed => 0,
-            Weight::Hint if !is_witnessed && !is_excerpt => 0,
+            Weight::Hint if !is_witnessed && (!is_excerpt || is_closed) => 0,
             _ => OUTLIVES_A_LINE,
         };
         if entry.work_until(until) >= lasts {
@@ -187,6 +192,7 @@ fn choose<'a>(gathered: &[&'a Entry]) -> Option<&'a Entry> {
         Some(Weight::Echo) if form(entry) != Some(Form::Line) => (Some(Weight::Error), 1),
         // A wrapper is better than an error that is beside the point, but a failed probe may be why configure stopped.
         Some(Weight::Aside) => (Some(Weight::Wrapper), 1),
+        Some(Weight::Error) if form(entry) == Some(Form::Python) => (Some(Weight::Error), 2),
         weight => (weight, 0),
     };
     let highest = gathered.iter().map(|entry| rank(entry)).max()?;
@@ -205,8 +211,12 @@ fn choose<'a>(gathered: &[&'a Entry]) -> Option<&'a Entry> {
         }
         return Some(first);
     }
-    // A file that is missing after a fatal error is the one that the failed step should have written.
-    let is_own = |entry: &&&Entry| highest.0 != Some(Weight::Fatal) || !misses_a_file(entry);
+    // A file that is missing after a fatal error is the one that another, failed step should have written.
+    let is_own = |entry: &&&Entry| {
+        highest.0 != Some(Weight::Fatal)
+            || !misses_a_file(entry)
+            || equals.iter().all(|other| script(other) == script(entry))
+    };
     let last = equals.iter().rfind(is_own).unwrap_or(&equals[0]);
     let is_same = |entry: &&Entry| last_text(entry) == last_text(last);
     equals.iter().copied().find(is_same).filter(|first| first.clock.end == last.clock.start).or(Some(last))
@@ -214,6 +224,10 @@ fn choose<'a>(gathered: &[&'a Entry]) -> Option<&'a Entry> {
 
 fn last_text(entry: &Entry) -> Option<&str> {
     Some(&entry.failure.as_ref()?.lines.last()?.text)
+}
+
+fn script(entry: &Entry) -> Option<&str> {
+    Some(&entry.failure.as_ref()?.chain.last()?.frames.first()?.file)
 }
 
 fn misses_a_file(entry: &Entry) -> bool {
@@ -262,10 +276,11 @@ fn context(log: &Log, gathered: &[&Entry], error: &Error) -> Vec<Line> {
     let says_little = error.event.weight <= Weight::Error || error.event.form == Form::Signal;
     let is_telling = |entry: &&&Entry| {
         let is_near = entry.work_until(error.entry.clock.start) <= RIGHT_AFTER;
-        let least = if error.event.form == Form::Signal { Weight::Hint } else { Weight::Error };
+        let least = if says_little { Weight::Hint } else { Weight::Error };
         let is_error = entry.weight() >= Some(least) && !is_a_report(entry);
         let is_known = log.first_row(entry).is_known_error() && form(entry) != Some(Form::Python);
-        entry.says == Some(Says::Setup) || is_error && is_near && (says_little || is_known)
+        let is_the_kill = error.event.form == Form::Scheduler && entry.says == Some(Says::Killed);
+        entry.says == Some(Says::Setup) || is_the_kill && is_near || is_error && is_near && (says_little || is_known)
     };
     let earlier = gathered.iter().take_while(|entry| entry.rows.start < error.entry.rows.start).filter(is_telling);
     let mut lines: Vec<Line> = Vec::new();
@@ -286,7 +301,9 @@ fn success<'a>(log: &Log, entries: &'a [Entry], end: u64) -> Option<&'a Entry> {
     for entry in entries.iter().rev().take_while(|entry| entry.work_until(end) <= FOOTER) {
         match entry.says {
             Some(Says::Finished) if !has_complaint => return Some(entry),
-            Some(Says::Done) if !has_complaint && entry.work_until(end) < OUTLIVES_ANYTHING => return Some(entry),
+            Some(Says::Done | Says::ExitSuccess) if !has_complaint && entry.work_until(end) < OUTLIVES_ANYTHING => {
+                return Some(entry);
+            }
             _ => has_complaint |= entry.weight() >= Some(Weight::Error),
         }
     }

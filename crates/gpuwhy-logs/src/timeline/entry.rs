@@ -110,7 +110,12 @@ fn paragraph<'a>(rows: &[&'a Row]) -> Option<Block<'a>> {
     let first = rows[0];
     let (form, mut weight) = weigh(first)?;
     let mut length = 1;
-    if form == Form::Line && weight > Weight::Aside && weight != Weight::Echo {
+    if first.says == Some(Says::Aside)
+        && first.text().ends_with(':')
+        && rows.get(1).is_some_and(|row| !blocks::starts_one(row))
+    {
+        length = 2;
+    } else if form == Form::Line && weight > Weight::Aside && weight != Weight::Echo {
         for pair in rows.windows(2).take(Timeline::MOST_QUOTED - 1) {
             let (last, row) = (pair[0], pair[1]);
             let is_announced = last.text().ends_with([':', ',']);
@@ -133,7 +138,9 @@ pub fn weigh(row: &Row) -> Option<(Form, Weight)> {
     if let Some(marked) = row.says.and_then(weigh_mark) {
         // "WARNING: Killed" is rare, but "INFO training failed" and "W… closing signal SIGTERM" are not.
         let is_excused = row.tone == Tone::Warning && marked.1 == Weight::Echo;
-        return (!is_excused && row.tone != Tone::Filler || row.says == Some(Says::ExitFailure)).then_some(marked);
+        // A crash is told with addresses, and a script's `exit` in the shell's trace.
+        let is_quoted = row.tone == Tone::Filler && !matches!(row.says, Some(Says::ExitFailure | Says::Crashed));
+        return (!is_excused && !is_quoted).then_some(marked);
     }
     if matches!(row.says, Some(Says::Noise | Says::Finished | Says::Closing | Says::Checked)) {
         return None;
@@ -164,7 +171,13 @@ pub fn weigh_mark(says: Says) -> Option<(Form, Weight)> {
         Says::Aside | Says::Probe => (Form::Line, Weight::Aside),
         Says::Setup => (Form::Line, Weight::Error),
         Says::Fatal => (Form::Line, Weight::Fatal),
-        Says::Finished | Says::Done | Says::Closing | Says::Noise | Says::Building | Says::Checked => return None,
+        Says::Finished
+        | Says::ExitSuccess
+        | Says::Done
+        | Says::Closing
+        | Says::Noise
+        | Says::Building
+        | Says::Checked => return None,
     })
 }
 

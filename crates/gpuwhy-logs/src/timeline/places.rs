@@ -1,7 +1,7 @@
 //! Gives each symptom its place in the timeline.
 //!
-//! A symptom knows its first line and its last. Of the two, the one closer to the ending counts. A launcher often repeats
-//! the ending's message later, so the ending's own lines are searched as well.
+//! A symptom knows its first line and its last. Of the two, the one closer to the ending counts. A launcher often
+//! repeats the ending's message later, so the ending's own lines are searched as well.
 
 use gpuwhy_knowledge::Says;
 use gpuwhy_model::{Event, Form, JobOutcome, Line, Place, Symptom, Weight};

@@ -1,7 +1,7 @@
 //! Gives a timeline to evidence that was saved without one.
 //!
-//! Such evidence holds the last lines of each stream and the first line of each symptom. What lay between those is lost,
-//! and counts as ordinary output.
+//! Such evidence holds the last lines of each stream and the first line of each symptom. What lay between those is
+//! lost, and counts as ordinary output.
 
 use std::collections::BTreeMap;
 

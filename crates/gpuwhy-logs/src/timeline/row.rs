@@ -11,8 +11,7 @@ use regex::bytes::Regex;
 use super::tone::{Tone, tone};
 use crate::clean::Cleaned;
 use crate::lines::excerpt;
-use crate::matcher::Match;
-use crate::wrapping::Numbered;
+use crate::wrapping::{Found, Numbered};
 use crate::{literals, pattern};
 
 /// What a step of work adds to the clock. Any other line of ordinary output adds 1.
@@ -76,7 +75,7 @@ pub struct Rows {
 }
 
 impl Rows {
-    pub fn add(&mut self, found: &[(u64, Cleaned, Match)], lines: Vec<Numbered<Cleaned>>) {
+    pub fn add(&mut self, found: &[Found], lines: Vec<Numbered<Cleaned>>) {
         for (number, line) in lines {
             let start = found.partition_point(|(at, ..)| *at < number);
             let at_number = found[start..].iter().take_while(|(at, ..)| *at == number);
@@ -133,7 +132,7 @@ impl Rows {
 }
 
 fn may_be_step(row: &Row) -> bool {
-    let is_unmarked = matches!(row.says, None | Some(Says::Building | Says::Checked | Says::Done));
+    let is_unmarked = matches!(row.says, None | Some(Says::Building | Says::Checked | Says::ExitSuccess | Says::Done));
     let complains = row.tone == Tone::Warning && !row.text().contains("INFO") && !row.text().starts_with('I');
     let is_known = row.roles.iter().any(|role| *role != Role::Fact);
     is_unmarked && matches!(row.tone, Tone::Plain | Tone::Warning) && !complains && !is_known

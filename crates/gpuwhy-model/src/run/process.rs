@@ -28,8 +28,8 @@ pub struct Process {
     pub followed_by: Option<u32>,
     /// The last process to fail before this one's program was executed, which can be long after its `fork`.
     pub executed_after: Option<u32>,
-    /// How many files it opened or mapped, and objects it made. Events carry the count at their time, which tells how much the process still
-    /// did afterwards, whatever the machine's speed.
+    /// How many files it opened or mapped, and objects it made. Events carry the count at their time, which tells how
+    /// much the process still did afterwards, whatever the machine's speed.
     pub steps: u64,
     pub failed_calls: Vec<FailedCall>,
     /// Files that were mapped as code since the last `exec`, in order, even if they were unloaded again.

@@ -11,6 +11,7 @@
 //!
 //! The result is a [`Reason`], which `--verbose` prints, and each reason stands for one `Attribution`.
 
+use super::topic::{OWN_TROUBLE, Words};
 use gpuwhy_knowledge::{Kind, field, kind};
 use gpuwhy_model::{
     Attribution, End, Failure, JobOutcome, Line, Place, Process, Role, Statement, Symptom, Weight, signal,
@@ -130,7 +131,9 @@ pub fn attribute(case: &Case, hypothesis: &Hypothesis) -> Relation {
             Relation { reason, report: Some(cite(symptom)) }
         }
         Event::Fatal(_) | Event::InProcess(..) if !case.ending.is_failure() => unreported(Reason::JobSucceeded),
-        Event::Fatal(process) if case.ended_the_command(process) => unreported(Reason::KilledTheProcess),
+        Event::Fatal(process) if case.ended_the_command(process) => {
+            Relation { reason: Reason::KilledTheProcess, report: ended_within(process) }
+        }
         Event::Fatal(_) => unreported(Reason::OtherProcessFailedLater),
         Event::InProcess(process, step) => of_step(case, hypothesis, process, step),
     };
@@ -158,23 +161,28 @@ fn of_message(case: &Case, hypothesis: &Hypothesis, symptom: &Symptom) -> Reason
     if ending.is_timed_out && NOTICES_OF_A_STOP.iter().any(|kind| kind.matches(symptom)) {
         return Reason::StoppedByTimeout;
     }
-    let need = hypothesis.need.max(
-        if symptom.role == Role::Fact || symptom.place == Place::Handled || is_shrugged_off(case, symptom) {
-            Need::Probed
-        } else {
-            Need::Required
-        },
-    );
+    let need = hypothesis.need.max(if symptom.soft && has_a_way_around(case, symptom) && !ending.is_excerpt {
+        Need::Optional
+    } else if symptom.role == Role::Fact || symptom.place == Place::Handled || is_shrugged_off(case, symptom) {
+        Need::Probed
+    } else {
+        Need::Required
+    });
     match symptom.place {
         Place::Ending if hypothesis.may_end_a_hang && ending.error_before.is_some() => Reason::MayHaveHung,
         Place::Ending if may_not_be_the_end(case, symptom) => Reason::MayHaveGoneOn,
         Place::Ending if ending.error.is_some() => Reason::IsTheError,
         Place::Survived | Place::EarlierAttempt => Reason::ProgressFollows,
         _ if !ending.is_failure() && !ending.is_excerpt => Reason::JobSucceeded,
+        Place::Handled if !ending.is_failure() => Reason::Handled,
         _ if !ending.is_failure() && need > Need::Required => Reason::OnlyAWarning,
         Place::After if !ending.is_excerpt && symptom.role != Role::Fact => after_the_error(case, symptom),
         place => match spoken_of(case, hypothesis, Some(symptom)) {
             Some(Reason::ErrorIsAboutIt) if place == Place::Handled || need == Need::Optional => Reason::MayHaveGoneOn,
+            // A known error has its own causes, and shares its words with many a warning.
+            Some(Reason::ErrorIsAboutIt) if need == Need::Probed && ending.nature == Nature::Recognised => {
+                Reason::MayHaveGoneOn
+            }
             Some(reason) => reason,
             None if place == Place::Handled && !ending.is_excerpt => Reason::Handled,
             None => before_the_error(case, need, is_adjacent(case, symptom.quoted())),
@@ -182,24 +190,32 @@ fn of_message(case: &Case, hypothesis: &Hypothesis, symptom: &Symptom) -> Reason
     }
 }
 
-/// The last error that was printed need not be why a job failed. It may have said that it would go on another way, or
+/// The last error that was printed need not be why a job failed. It may have gone on, by its own account, or
 /// the message is one that programs outlive, and the real reason was lost as the launcher tore the job down.
 fn may_not_be_the_end(case: &Case, symptom: &Symptom) -> bool {
     let is_only_a_line = case.ending.error.is_some_and(|error| error.weight <= Weight::Error);
     let is_reported =
         case.evidence.run.is_some() || case.evidence.output.timeline.iter().any(|it| !it.wrappers.is_empty());
-    case.symptoms(kind::FELL_BACK).any(|way| way.place == Place::After && !way.soft)
+    let last =
+        case.evidence.output.tail.last().filter(|last| {
+            case.ending.error.is_some_and(|error| error.lines.iter().all(|line| line.number < last.number))
+        });
+    let has_own_last_word = last.is_some_and(|last| OWN_TROUBLE.is_in(&Words::of(&last.text)));
+    (is_only_a_line && has_own_last_word)
+        || case.symptoms(kind::FELL_BACK).any(|way| way.place == Place::After && !way.soft)
         || (symptom.field(field::SURVIVABLE).is_some() && is_only_a_line && is_reported)
 }
 
 /// Whether it is a message that programs outlive, or the program called it a warning or announced a way around it.
-fn is_shrugged_off(case: &Case, symptom: &Symptom) -> bool {
+pub(super) fn is_shrugged_off(case: &Case, symptom: &Symptom) -> bool {
+    symptom.soft || symptom.field(field::SURVIVABLE).is_some() || has_a_way_around(case, symptom)
+}
+
+fn has_a_way_around(case: &Case, symptom: &Symptom) -> bool {
     let line = symptom.quoted();
     let just_after =
         |other: &Line| other.source == line.source && (line.number..=line.number + 2).contains(&other.number);
-    symptom.soft
-        || symptom.field(field::SURVIVABLE).is_some()
-        || case.symptoms(kind::FELL_BACK).any(|way| just_after(way.quoted()) || just_after(&way.line))
+    case.symptoms(kind::FELL_BACK).any(|way| just_after(way.quoted()) || just_after(&way.line))
 }
 
 fn is_adjacent(case: &Case, line: &Line) -> bool {
@@ -215,10 +231,15 @@ fn before_the_error(case: &Case, need: Need, is_adjacent: bool) -> Reason {
         (Nature::Uninformative, Need::Required) => Reason::FailedRightAfter,
         (Nature::Uninformative, Need::Probed) => Reason::MayHaveGoneOn,
         (Nature::Stopped, Need::Required) => Reason::StoppedLater,
+        (Nature::Unrecognised, Need::Required)
+            if case.ending.error.is_some_and(|error| error.weight == Weight::Fatal) =>
+        {
+            Reason::OtherErrorFollows
+        }
         (_, Need::Required) if case.ending.is_excerpt => Reason::FailedRightAfter,
         (Nature::Unrecognised, Need::Required) if is_adjacent => Reason::FailedRightAfter,
         (_, Need::Required) => Reason::OtherErrorFollows,
-        (Nature::Unrecognised, Need::Probed) if case.ending.is_excerpt => Reason::MayHaveGoneOn,
+        (Nature::Unrecognised | Nature::Recognised, Need::Probed) if case.ending.is_excerpt => Reason::MayHaveGoneOn,
         (_, Need::Probed | Need::Optional) => Reason::DidWithout,
     }
 }
@@ -285,6 +306,11 @@ fn of_step(case: &Case, hypothesis: &Hypothesis, process: &Process, step: Option
     };
     let is_overtaken = reason.attribution() <= Attribution::LedTo && superseded(case, process);
     Relation { reason: if is_overtaken { Reason::OtherProcessFailedLater } else { reason }, report }
+}
+
+fn ended_within(process: &Process) -> Option<Statement> {
+    let (end, file) = process.end.zip(process.ended_by.as_ref())?;
+    Some(Statement::new(format!("{} {end}, from within {}", process.name(), file.name()), "trace"))
 }
 
 fn in_own_words(line: &Line) -> Statement {

@@ -5,6 +5,7 @@
 //! imported, is a fault of the environment whatever its name. And no unexplained error may come just before it, since
 //! a bug's symptoms are often what an earlier failure leaves behind.
 
+use super::attribution::is_shrugged_off;
 use gpuwhy_knowledge::{field, kind};
 use gpuwhy_model::{
     End, Event, Exception, Failure, Form, Frame, JobOutcome, Note, Place, Process, Role, Statement, Symptom, signal,
@@ -13,45 +14,8 @@ use gpuwhy_model::{
 use super::case::Case;
 use super::description::cite;
 use super::ending::Nature;
-use super::topic::Topic;
+use super::topic::{OWN_TROUBLE, Topic};
 
-/// What a program says when it refuses its input, or when its numbers go wrong.
-const OWN_TROUBLE: Topic = Topic::new(&[
-    "input",
-    "keyword",
-    "parameter*",
-    "namelist",
-    "converge*",
-    "diverge*",
-    "nan",
-    "cfl",
-    "unstable",
-    "instability",
-    "singular",
-    "out of range",
-    "out of bounds",
-    "must be",
-    "should be",
-    "lost atoms",
-    "syntax error",
-])
-.unless(&[
-    "cuda*",
-    "gpu*",
-    "device*",
-    "driver",
-    "librar*",
-    "memory",
-    "mpi*",
-    "version*",
-    "permission",
-    "output error",
-    "install*",
-    "module*",
-    "nccl",
-    "socket",
-    "connect*",
-]);
 /// An exception that speaks of these may be a library's way to complain of the machine or of another package.
 const SURROUNDINGS: Topic = Topic::new(&[
     "cuda*",
@@ -81,9 +45,13 @@ pub fn against_the_program(case: &Case, from_rules: Vec<Statement>) -> Vec<State
         return Vec::new();
     }
     // A rule that blames the program has explained the ending's own messages.
-    let nearest = if from_rules.is_empty() { Place::Ending } else { Place::Before };
-    let is_unexplained =
-        |it: &Symptom| it.role == Role::Error && !it.soft && (nearest..=Place::Before).contains(&it.place);
+    // So has the compiler that rejects the program's own source.
+    let is_rejected = case.ending.error.is_some_and(|error| error.form == Form::Diagnostic)
+        && case.has_any(&[kind::SOURCE_ERROR, kind::KERNEL_SOURCE_ERROR]);
+    let nearest = if from_rules.is_empty() && !is_rejected { Place::Ending } else { Place::Before };
+    let is_unexplained = |it: &Symptom| {
+        it.role == Role::Error && !is_shrugged_off(case, it) && (nearest..=Place::Before).contains(&it.place)
+    };
     if case.all_symptoms().any(is_unexplained) {
         return Vec::new();
     }
@@ -98,9 +66,11 @@ fn own_error(case: &Case, error: &Event) -> Option<Statement> {
     let ending = &case.ending;
     let is_bug = |symptom: &&Symptom| symptom.role == Role::Bug && !symptom.soft;
     let mut bugs = ending.symptoms.iter().copied().filter(is_bug);
-    // Where the final error only reports a failure, the bug's own message may stand just before it.
+    // Unless the final error is a traceback, the bug's own message may stand beside it.
     let before = || case.all_symptoms().filter(is_bug).find(|bug| matches!(bug.place, Place::Before | Place::After));
-    let bug = bugs.next().or_else(|| before().filter(|_| ending.nature == Nature::Uninformative));
+    let bug = bugs
+        .next()
+        .or_else(|| before().filter(|_| ending.nature == Nature::Uninformative || error.form != Form::Python));
     let quote = |says: &str| Some(Statement::quoting(says, error.lines.last()?));
 
     if let Some(raised) = error.chain.last().filter(|_| error.form == Form::Python) {
@@ -110,6 +80,12 @@ fn own_error(case: &Case, error: &Event) -> Option<Statement> {
             Origin::Import => None,
             _ if is_specific => bug.map(cite),
             Origin::BetweenPackages => None,
+            // The standard library's keys are the names of variables and users. The program's own are only data.
+            _ if raised.name == "KeyError" && is_in_standard_library(raised) => None,
+            Origin::User if raised.name == "KeyError" => quote("the program's own code raised this"),
+            Origin::User if is_about_a_path(raised) && !is_about_surroundings => {
+                quote("the program's own code found its files not as it expects")
+            }
             _ if ending.nature != Nature::Logic || is_about_surroundings => None,
             Origin::User => quote("the program's own code raised this"),
             Origin::Callee => bug.map(cite).or_else(|| quote("a library refused what the program's own code gave it")),
@@ -126,6 +102,19 @@ fn own_error(case: &Case, error: &Event) -> Option<Statement> {
         }
         _ => None,
     }
+}
+
+fn is_in_standard_library(raised: &Exception) -> bool {
+    raised.frames.last().is_some_and(|frame| owner(frame) == Owner::StandardLibrary)
+}
+
+/// The standard library raises the same for a command that is not installed.
+fn is_about_a_path(raised: &Exception) -> bool {
+    let is_of_the_machine = ["/dev/", "/proc/", "/sys/", "/usr/", "/etc/", "/opt/", "/tmp/", ".cache"]
+        .iter()
+        .any(|dir| raised.message.contains(dir));
+    let names = ["FileNotFoundError", "FileExistsError", "IsADirectoryError", "NotADirectoryError"];
+    names.contains(&&*raised.name) && !is_in_standard_library(raised) && !is_of_the_machine
 }
 
 /// Where an exception came from.

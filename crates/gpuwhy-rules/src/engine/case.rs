@@ -1,8 +1,8 @@
 //! The evidence as a rule sees it.
 //!
-//! Rules are pure. One that needs a fact asks for it, and goes without if the evidence does not hold it; the caller then
-//! collects the answers and diagnoses again. Messages of earlier attempts are hidden from rules, and those that the job
-//! survived come last, so that a rule which takes the first of a kind gets the one that matters.
+//! Rules are pure. One that needs a fact asks for it, and goes without if the evidence does not hold it; the caller
+//! then collects the answers and diagnoses again. Messages of earlier attempts are hidden from rules, and those that
+//! the job survived come last, so that a rule which takes the first of a kind gets the one that matters.
 
 use std::cell::RefCell;
 use std::cmp::Reverse;

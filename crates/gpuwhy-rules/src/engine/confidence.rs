@@ -10,7 +10,8 @@
 //! | suggests it | possible | possible | possible |
 //!
 //! Where the attribution is unclear, every cell is `possible`. Anything else, and anything that the machine refutes, is
-//! not the cause. Only an experiment gives `proven`; one that has no effect takes its cause off the list (the remedy crate's `proof`).
+//! not the cause. Only an experiment gives `proven`; one that has no effect takes its cause off the list (the remedy
+//! crate's `proof`).
 
 use gpuwhy_model::{Attribution, Confidence};
 

@@ -94,9 +94,9 @@ impl<'c, 'a> Hypotheses<'c, 'a> {
 
     /// For a fault of the machine that many jobs never run into, such as a port that is down.
     ///
-    /// A message that usually means the fault lets any state that fits explain it. A weaker message, or the program's own
-    /// words, count only where `user`, a process that failed, is known to use the thing, and the state is one that makes
-    /// jobs fail.
+    /// A message that usually means the fault lets any state that fits explain it. A weaker message, or the program's
+    /// own words, count only where `user`, a process that failed, is known to use the thing, and the state is one that
+    /// makes jobs fail.
     pub fn explain<F: Fault>(
         &mut self,
         messages: &[(Kind, Likelihood)],

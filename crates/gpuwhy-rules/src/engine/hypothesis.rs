@@ -40,7 +40,8 @@ impl<'a> Match<'a> {
         Match { symptom, likelihood, need: Need::Required }
     }
 
-    /// For a line that healthy jobs print all the time. It counts only where nothing else is wrong, or the error says so.
+    /// For a line that healthy jobs print all the time. It counts only where nothing else is wrong, or the error says
+    /// so.
     pub fn in_passing(self) -> Self {
         Match { need: Need::Optional, ..self }
     }

@@ -96,7 +96,10 @@ fn beats(specific: &Assessed, general: &Assessed, is_survey: bool) -> bool {
     let is_undecided = strength(specific) == Some((true, false));
     let is_apart = || {
         let library = Text::new(&general.finding.subject).name().into_owned();
-        is_survey && is_library_name(&library) && !specific.finding.concerns(&library)
+        is_survey
+            && is_library_name(&library)
+            && !specific.finding.concerns(&library)
+            && !general.finding.concerns(&specific.finding.subject)
     };
     is_listed && strength(specific) >= strength(general) && !is_undecided && !is_apart()
 }

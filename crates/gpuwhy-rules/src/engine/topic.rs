@@ -37,6 +37,43 @@ pub const COMPLAINT: Topic = Topic::new(&[
     "down",
     "returned",
 ]);
+/// What a program says when it refuses its input, or when its numbers go wrong.
+pub const OWN_TROUBLE: Topic = Topic::new(&[
+    "input",
+    "keyword",
+    "parameter*",
+    "namelist",
+    "converge*",
+    "diverge*",
+    "nan",
+    "cfl",
+    "unstable",
+    "instability",
+    "singular",
+    "out of range",
+    "out of bounds",
+    "must be",
+    "should be",
+    "lost atoms",
+    "syntax error",
+])
+.unless(&[
+    "cuda*",
+    "gpu*",
+    "device*",
+    "driver",
+    "librar*",
+    "memory",
+    "mpi*",
+    "version*",
+    "permission",
+    "output error",
+    "install*",
+    "module*",
+    "nccl",
+    "socket",
+    "connect*",
+]);
 /// What an error may consist of and still not say what went wrong.
 const FILLER: Topic = Topic::new(&[
     "err*",

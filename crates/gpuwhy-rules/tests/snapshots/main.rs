@@ -3,7 +3,8 @@
 //! `logs` diagnoses each cause's log cases, and `lab` the evidence that the lab recorded, which `privacy` checks first.
 //! `outline` writes a report down without the renderers.
 //!
-//! `INSTA_UPDATE=always cargo test -p gpuwhy-rules --test snapshots [NAME]` accepts what changed; read it in `git diff`.
+//! `INSTA_UPDATE=always cargo test -p gpuwhy-rules --test snapshots [NAME]` accepts what changed; read it in `git
+//! diff`.
 
 mod lab;
 mod logs;

@@ -1,7 +1,7 @@
 //! A report as short lines that make a readable diff.
 //!
-//! It starts from the JSON, which is a contract, so neither the renderers nor the report's Rust types affect it. A field
-//! that it does not know is still shown, as JSON.
+//! It starts from the JSON, which is a contract, so neither the renderers nor the report's Rust types affect it. A
+//! field that it does not know is still shown, as JSON.
 
 use serde_json::Value;
 

@@ -131,7 +131,8 @@ fn experiment(lab: &mut Lab, report: &mut Report, level: Level) {
     }
 }
 
-/// Whether no rule wants to know anything about a run that succeeded. This reads no file, so it needs no process of its own.
+/// Whether no rule wants to know anything about a run that succeeded. This reads no file, so it needs no process of its
+/// own.
 fn has_nothing_to_look_at(run: &Run) -> bool {
     let evidence = Evidence { machine: Some(Machine::default()), run: Some(run.clone()), ..Evidence::default() };
     catch_unwind(|| diagnose(&evidence).questions.is_empty()).unwrap_or(false)

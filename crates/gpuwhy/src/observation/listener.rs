@@ -14,7 +14,8 @@ use super::watcher::Tap;
 /// Writes that are closer together count as one. Buffers and relays reorder two streams within less than this.
 const PAUSE: Duration = Duration::from_millis(200);
 
-/// Counts the writes to all of a command's streams, so that an error on stderr is known to be outlived by steps on stdout.
+/// Counts the writes to all of a command's streams, so that an error on stderr is known to be outlived by steps on
+/// stdout.
 #[derive(Clone, Default)]
 pub struct Writes(Arc<AtomicU64>);
 

@@ -4,6 +4,11 @@ use crate::support::{Sandbox, Tests};
 
 pub const TESTS: Tests = &[
     (
+        "a_cancelled_job_is_told_from_a_failed_one",
+        "namespaces python3 root slurmctld slurmd munged ip /usr/include/infiniband/verbs.h",
+        a_cancelled_job_is_told_from_a_failed_one,
+    ),
+    (
         "a_job_at_its_time_limit_is_told_from_its_echoes",
         "namespaces python3 root slurmctld slurmd munged ip /usr/include/infiniband/verbs.h",
         a_job_at_its_time_limit_is_told_from_its_echoes,
@@ -35,6 +40,15 @@ id=$(sbatch --parsable job); await in_state "$id" RUNNING; await test -s saved.j
 grep 'cause\[time-limit\]' report.txt; exits 2 gpuwhy explain --job "$id" --format json -o r.json
 json r.json '[(c["id"], c["confidence"]) for c in r["causes"]] == [("time-limit", "observed")] and "TIMEOUT" in str(r["causes"])'
 rm slurm-*.out; exits 2 gpuwhy explain --job "$id"; exits 3 gpuwhy explain --job 999; exits 3 gpuwhy explain --job '1;x'"#);
+}
+
+fn a_cancelled_job_is_told_from_a_failed_one() {
+    Sandbox::new().cluster(r#"
+slurm; id=$(sbatch --parsable --wrap 'trap "echo Connection reset by peer; exit 1" TERM; echo ready; sleep 200 & wait')
+await grep -qs ready "slurm-$id.out"; scancel "$id"; await in_state "$id" CANCELLED
+for input in "--job $id" "slurm-$id.out"; do
+  exits 2 gpuwhy explain $input --format json -o r.json; json r.json '[c["id"] for c in r["causes"]] == ["job-cancelled"] and r["outcome"] == "cancelled"'
+done"#);
 }
 
 fn fleet_names_the_odd_nodes_and_a_job_is_traced_to_its_rank() {

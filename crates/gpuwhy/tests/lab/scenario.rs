@@ -19,7 +19,8 @@ pub struct Scenario {
     pub file: PathBuf,
     pub name: String,
     pub level: String,
-    /// A cause's id, a verdict, `nothing confident`, `no hazard`, or `hazard ID` for a command that succeeds when observed.
+    /// A cause's id, a verdict, `nothing confident`, `no hazard`, or `hazard ID` for a command that succeeds when
+    /// observed.
     pub expect: String,
     /// Text that the finding must contain.
     pub names: String,

@@ -8,6 +8,8 @@ pub const TESTS: crate::Tests = &[
     ("the_status_or_fatal_signal_is_the_commands", "", status),
     ("a_signal_arrives_once_whether_sent_to_us_or_to_the_group", "setsid", once),
     ("ctrl_c_arrives_once_and_ctrl_z_stops_the_job", "python3", terminal_keys),
+    ("ctrl_c_gets_no_report_unless_a_file_is_asked_for", "python3", interrupted),
+    ("our_own_time_limit_is_not_taken_for_the_schedulers", "", own_timeout),
     ("an_ignored_sigchld_does_not_interrupt_epoll_wait", "", epoll),
     ("a_daemon_outlives_us_and_keeps_working", "", daemon),
     ("the_time_limit_ends_the_whole_tree", "", timeout),
@@ -73,6 +75,41 @@ print(seen.count(b"got "), b"status=0=" in seen)
 "#,
     );
     LEVELS.iter().for_each(|level| assert_eq!(sandbox.ok(&format!("python3 keys.py {level}")), "1 True\n", "{level}"));
+}
+
+fn interrupted() {
+    let sandbox = Sandbox::new();
+    sandbox.write(
+        "keys.py",
+        r#"
+import contextlib, os, pty, sys
+pid, terminal = pty.fork()
+if pid == 0:
+    os.execvp("gpuwhy", ["gpuwhy", "run", *sys.argv[1:], "--", "python3", "-c", "import time; print('ready'); time.sleep(200)"])
+seen = b""
+while b"ready" not in seen:
+    seen += os.read(terminal, 4096)
+os.write(terminal, b"\x03")
+with contextlib.suppress(OSError):
+    while more := os.read(terminal, 4096):
+        seen += more
+print(seen.decode().split()[-1])
+"#,
+    );
+    assert_eq!(sandbox.ok("python3 keys.py"), "KeyboardInterrupt\n");
+    sandbox.ok("python3 keys.py --format json --output r.json");
+    let report = sandbox.json("r.json");
+    assert!(report["outcome"] == "cancelled" && report["causes"][0]["id"] == "job-cancelled", "{report}");
+}
+
+fn own_timeout() {
+    let sandbox = Sandbox::new();
+    let job = "trap 'echo forrtl: error \\(78\\): process killed \\(SIGTERM\\); exit 1' TERM; sleep 200 & wait";
+    sandbox.write("job", job);
+    let outcome = sandbox.sh("gpuwhy run --timeout 2 --format json --output r.json -- sh job");
+    assert!(outcome.status == 124 && outcome.stdout.contains("SIGTERM"), "{outcome:?}");
+    let report = sandbox.json("r.json");
+    assert!(report["causes"][0].is_null() && report["ruled_out"][0].is_null(), "{report}");
 }
 
 fn epoll() {

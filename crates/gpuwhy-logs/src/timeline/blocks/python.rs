@@ -177,7 +177,9 @@ impl<'a> Reader<'_, 'a> {
         let mut is_open = is_wrapped || row.text().ends_with(':');
         let margin = self.body(at).map_or(0, |(_, indent)| indent);
         self.next = at + 1;
-        while let Some((text, indent)) = self.body(self.next).filter(|_| self.next <= at + LONGEST_MESSAGE) {
+        // Ctrl-C has no message.
+        let end = if row.says == Some(Says::Interrupted) { at } else { at + LONGEST_MESSAGE };
+        while let Some((text, indent)) = self.body(self.next).filter(|_| self.next <= end) {
             let (next, last) = (self.rows[self.next], self.rows[self.next - 1]);
             let is_logged = Time::find(text).is_some() || text.starts_with(['+', '[']) || text.contains("%|");
             let is_marked = next.says.is_some_and(|says| says != Says::Fatal);

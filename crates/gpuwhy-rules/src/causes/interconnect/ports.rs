@@ -104,7 +104,8 @@ pub fn providers<'a>(case: &Case<'a>, who: Who) -> Vec<(&'a RdmaDevice, &'a Verb
     found.into_iter().flatten().filter_map(|provider| Some((needing(&provider.name)?, provider))).collect()
 }
 
-/// A process that failed and used RDMA. Below the level `events` no libraries are seen, and only its words can show that.
+/// A process that failed and used RDMA. Below the level `events` no libraries are seen, and only its words can show
+/// that.
 pub fn user<'a>(case: &Case<'a>, messages: &[(Kind, Likelihood)]) -> Option<&'a Process> {
     let has_said_so = case.matches(messages).iter().any(|found| found.symptom.role == Role::Fact);
     case.user_of(VERBS).or(case.culprit().filter(|_| has_said_so))

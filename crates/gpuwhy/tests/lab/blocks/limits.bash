@@ -41,3 +41,18 @@ forking_driver() { # a stand-in libcuda that, like the real one, serves only the
 static int owner;
 int cuInit(void) { if (!owner) owner = getpid(), open("/dev/nvidiactl", O_RDWR | O_CLOEXEC); return owner == getpid() ? 0 : 3; }'
 }
+
+large_message() { # ./exchange sends enough for Open MPI to try process_vm_readv; with an argument it then aborts
+  build_mpi_program
+  mpicc -x c - -o exchange <<'C'
+#include <mpi.h>
+static char buffer[1 << 20];
+int main(int argc, char **argv) {
+  int rank; MPI_Init(0, 0); MPI_Comm_rank(MPI_COMM_WORLD, &rank);
+  if (rank) MPI_Recv(buffer, sizeof buffer, MPI_CHAR, 0, 0, MPI_COMM_WORLD, MPI_STATUS_IGNORE);
+  else MPI_Send(buffer, sizeof buffer, MPI_CHAR, 1, 0, MPI_COMM_WORLD);
+  MPI_Barrier(MPI_COMM_WORLD);
+  return argc > 1 ? MPI_Abort(MPI_COMM_WORLD, 3) : MPI_Finalize();
+}
+C
+}

@@ -164,6 +164,20 @@ int main(int c, char **v) { if (syscall(SYS_set_mempolicy, 0, 0, 0)) perror("set
   healthy ./docker ./solver; broken ./old ./docker ./solver diverge
 }
 
+# scenario open_mpi_copies_another_way; expect: nothing confident; needs: ip mpirun mpicc; also at: plain
+open_mpi_copies_another_way() {
+  large_message; filter docker process_vm_readv 'ERRNO | EPERM'
+  healthy ./docker mpirun -n 2 ./exchange; broken ./docker mpirun -n 2 ./exchange abort
+}
+
+# Under load Open MPI loses its own messages. --quiet always does.
+# scenario open_mpi_copies_another_way_and_aborts_unheard; expect: nothing confident; needs: ip mpirun mpicc; also at: plain
+open_mpi_copies_another_way_and_aborts_unheard() {
+  large_message; filter docker process_vm_readv 'ERRNO | EPERM'
+  healthy ./docker mpirun --quiet -n 2 ./exchange; broken ./docker mpirun --quiet -n 2 ./exchange abort
+  grep 'errno = 1' .results/broken.out
+}
+
 # scenario capability_is_missing; expect: syscall-blocked; names: CAP_SYS_ADMIN; needs: root setpriv
 capability_is_missing() { healthy unshare -u true; broken setpriv --bounding-set -sys_admin unshare -u true; }
 

@@ -136,6 +136,17 @@ open_mpi_only_self() {
   build_mpi_program; healthy mpirun -n 2 ./barrier; export OMPI_MCA_btl=self; broken mpirun -n 2 ./barrier
 }
 
+# Under load Open MPI loses its own messages. --quiet always does.
+# scenario open_mpi_component_absent_unheard; expect: transport-unavailable; names: asks for yalla; needs: ip mpirun mpicc
+open_mpi_component_absent_unheard() {
+  build_mpi_program; healthy mpirun --quiet -n 1 ./barrier; export OMPI_MCA_pml=yalla; broken mpirun --quiet -n 1 ./barrier
+}
+
+# scenario open_mpi_only_self_unheard; expect: transport-unavailable; names: no way to other ranks; needs: ip mpirun mpicc
+open_mpi_only_self_unheard() {
+  build_mpi_program; healthy mpirun --quiet -n 2 ./barrier; export OMPI_MCA_btl=self; broken mpirun --quiet -n 2 ./barrier
+}
+
 # scenario launcher_of_open_mpi; expect: mpi-mismatch; names: mpich/bin; needs: ip mpirun mpicc python3; also: prove fix; also at: plain
 launcher_of_open_mpi() {
   build_mpi_program; other_mpi; healthy mpich/bin/mpirun -n 2 ./pair; broken mpirun -n 2 ./pair; cured mpirun -n 2 ./pair

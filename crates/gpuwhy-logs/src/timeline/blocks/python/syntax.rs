@@ -15,7 +15,8 @@ pub const HEADING: &str = "Traceback (most recent call last)";
 pub struct Margin<'a>(pub &'a str);
 
 impl Margin<'_> {
-    /// The text within the margin and within the borders of a Rich box or an exception group, and its indentation there.
+    /// The text within the margin and within the borders of a Rich box or an exception group, and its indentation
+    /// there.
     pub fn strip(self, text: &str, mut indent: usize) -> (&str, usize) {
         let margin = self.0.trim_end().as_bytes();
         let is_alike =
@@ -52,7 +53,8 @@ pub fn frame(text: &str) -> Option<Frame> {
     Some(Frame { file: excerpt(part(0), 0), line: part(1).parse().ok(), function: excerpt(part(2), 0) })
 }
 
-/// The name and the message, if `text` could be the last line of a traceback. `is_expected` where frames stand above it.
+/// The name and the message, if `text` could be the last line of a traceback. `is_expected` where frames stand above
+/// it.
 pub fn exception(text: &str, is_expected: bool) -> Option<(&str, &str)> {
     const ENDINGS: [&str; 5] = ["Error", "Exception", "Interrupt", "SystemExit", "StopIteration"];
     let (name, message) = match text.split_once(':') {

@@ -1,10 +1,10 @@
 mod state;
 
-use super::live::{FINDS_NONE, GpuFault, consult};
+use super::live::{FINDS_NONE, GpuFault, NO_ACCESS, consult};
 use super::reading::{best_message, hypothesis};
 use crate::engine::prelude::*;
 
-pub const CAUSE: Cause = Cause::new(CauseId::DeviceExclusive, rule).about(super::live::NO_ACCESS);
+pub const CAUSE: Cause = Cause::new(CauseId::DeviceExclusive, rule).about(NO_ACCESS).leads_to(FINDS_NONE);
 
 pub enum Exclusive<'a> {
     Reported(&'a Symptom),

@@ -1,11 +1,12 @@
 mod state;
 
-use super::live::{CANNOT_REACH, FINDS_NONE, GpuFault, consult, survey};
+use super::live::{CANNOT_REACH, FINDS_NONE, GpuFault, NO_ACCESS, consult, survey};
 use super::reading::{bare_container, best_message, hypothesis};
 use crate::engine::prelude::*;
 
 pub const CAUSE: Cause = Cause::new(CauseId::DeviceNodeMissing, rule)
-    .about(super::live::NO_ACCESS)
+    .about(NO_ACCESS)
+    .leads_to(FINDS_NONE)
     .beats(&[CauseId::DriverStaleAfterSuspend])
     .checked_by(|case, hypotheses| survey(case, hypotheses, state::look));
 

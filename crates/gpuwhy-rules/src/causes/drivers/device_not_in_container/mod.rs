@@ -1,12 +1,13 @@
 mod state;
 
 pub use self::state::is_left_out;
-use super::live::{CANNOT_REACH, FINDS_NONE, GpuFault, consult, survey};
+use super::live::{CANNOT_REACH, FINDS_NONE, GpuFault, NO_ACCESS, consult, survey};
 use super::reading::{bare_container, best_message, hypothesis};
 use crate::engine::prelude::*;
 
 pub const CAUSE: Cause = Cause::new(CauseId::DeviceNotInContainer, rule)
-    .about(super::live::NO_ACCESS)
+    .about(NO_ACCESS)
+    .leads_to(FINDS_NONE)
     .beats(&[CauseId::LibraryMissing])
     .checked_by(|case, hypotheses| survey(case, hypotheses, state::look));
 

@@ -1,11 +1,12 @@
 mod state;
 
-use super::live::{FINDS_NONE, GpuFault, consult, survey};
+use super::live::{FINDS_NONE, GpuFault, NO_ACCESS, consult, survey};
 use super::reading::{NO_GPU, best_message, hypothesis};
 use crate::engine::prelude::*;
 
 pub const CAUSE: Cause = Cause::new(CauseId::DevicesHidden, rule)
-    .about(super::live::NO_ACCESS)
+    .about(NO_ACCESS)
+    .leads_to(FINDS_NONE)
     .checked_by(|case, hypotheses| survey(case, hypotheses, state::look));
 
 pub enum Hidden<'a> {

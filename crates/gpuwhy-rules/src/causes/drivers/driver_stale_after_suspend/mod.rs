@@ -1,10 +1,10 @@
 mod state;
 
-use super::live::{GpuFault, consult};
+use super::live::{GpuFault, NO_ACCESS, consult};
 use super::reading::{best_message, hypothesis};
 use crate::engine::prelude::*;
 
-pub const CAUSE: Cause = Cause::new(CauseId::DriverStaleAfterSuspend, rule).about(super::live::NO_ACCESS);
+pub const CAUSE: Cause = Cause::new(CauseId::DriverStaleAfterSuspend, rule).about(NO_ACCESS);
 
 const RELOAD: &str = "modprobe -r nvidia_uvm && modprobe nvidia_uvm";
 

@@ -1,11 +1,11 @@
 mod state;
 
-use super::live::{CANNOT_REACH, FINDS_NONE, GpuFault, consult};
+use super::live::{CANNOT_REACH, FINDS_NONE, GpuFault, NO_ACCESS, consult};
 use super::reading::{NO_GPU, best_message, hypothesis};
 use crate::engine::prelude::*;
 
 pub const CAUSE: Cause =
-    Cause::new(CauseId::GpuNotAllocated, rule).about(super::live::NO_ACCESS).beats(&[CauseId::DevicesHidden]);
+    Cause::new(CauseId::GpuNotAllocated, rule).about(NO_ACCESS).leads_to(FINDS_NONE).beats(&[CauseId::DevicesHidden]);
 
 pub enum NotAllocated<'a> {
     Reported,

@@ -26,7 +26,7 @@ pub fn rule<'a>(case: &Case<'a>, hypotheses: &mut Hypotheses<'_, 'a>, found: Opt
             let hypothesis = Hypothesis::at_step(process, call.step).named_by([path]).leading_to(&kinds).need(need);
             hypotheses.propose(
                 hypothesis,
-                &OnShared::InUse(place, mount, Some(seen(process, call, &format!("open {path}")))),
+                &OnShared::InUse(place, mount, Some(Box::new(seen(process, call, &format!("open {path}"))))),
             );
         }
     }

@@ -13,7 +13,7 @@ pub const CAUSE: Cause = Cause::new(CauseId::CacheOnSharedFs, rule)
 
 pub enum OnShared<'a> {
     /// With the call that failed there.
-    InUse(Place, &'a Mount, Option<Statement>),
+    InUse(Place, &'a Mount, Option<Box<Statement>>),
     Surveyed(&'a Mount, Vec<Place>),
     Reported(&'a Symptom),
 }
@@ -21,7 +21,7 @@ pub enum OnShared<'a> {
 impl Fault for OnShared<'_> {
     fn describe(&self, case: &Case, _: Certainty) -> Description {
         let description = match self {
-            OnShared::InUse(place, mount, seen) => live::in_use(case, place, mount, seen.clone()),
+            OnShared::InUse(place, mount, seen) => live::in_use(case, place, mount, seen.as_deref().cloned()),
             OnShared::Surveyed(mount, places) => live::surveyed(case, mount, places),
             OnShared::Reported(message) => as_reported(case, message),
         };

@@ -34,7 +34,8 @@ pub fn from_calls<'a>(case: &Case<'a>, hypotheses: &mut Hypotheses<'_, 'a>) {
             let Some(obstacle) = obstacle_to(case, &place, path, call) else { continue };
             let verb = if call.action == Action::Create { "create" } else { "open" };
             let seen = Some(seen(process, call, &format!("{verb} {path}")));
-            hypotheses.propose(refusal(case, process, call, &place), &Unwritable::InUse(place, obstacle, seen));
+            hypotheses
+                .propose(refusal(case, process, call, &place), &Unwritable::InUse(place, obstacle, seen.map(Box::new)));
         }
     }
 }

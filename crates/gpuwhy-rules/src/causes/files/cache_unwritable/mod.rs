@@ -12,7 +12,7 @@ pub const CAUSE: Cause = Cause::new(CauseId::CacheUnwritable, rule)
 
 pub enum Unwritable<'a> {
     /// With the call that was refused there.
-    InUse(Place, live::Obstacle, Option<Statement>),
+    InUse(Place, live::Obstacle, Option<Box<Statement>>),
     Surveyed(live::Obstacle, Vec<Place>),
     Reported(&'a Symptom),
 }
@@ -20,7 +20,7 @@ pub enum Unwritable<'a> {
 impl Fault for Unwritable<'_> {
     fn describe(&self, case: &Case, certainty: Certainty) -> Description {
         let description = match self {
-            Unwritable::InUse(place, obstacle, seen) => live::in_use(case, place, obstacle, seen.clone()),
+            Unwritable::InUse(place, obstacle, seen) => live::in_use(case, place, obstacle, seen.as_deref().cloned()),
             Unwritable::Surveyed(obstacle, places) => live::surveyed(case, obstacle, places),
             Unwritable::Reported(message) => {
                 as_reported(case, message, certainty.pick("cannot be written", "may not be writable"))

@@ -50,17 +50,19 @@ fn from_trace<'a>(case: &Case<'a>, hypotheses: &mut Hypotheses<'_, 'a>, process:
     let mut add = |volume: Volume<'a>, path: &Text, step, seen, is_fatal: bool| {
         // Open MPI's launcher goes on without its temporary files, and its ranks then cannot start.
         let is_open_mpis = ["/ompi.", "/prte.", "pmix"].iter().any(|mark| path.lossy().contains(mark));
-        let kinds = [&kinds[..], if is_open_mpis { &[kind::MPI_START_FAILED] } else { &[] }].concat();
+        let kinds = [&kinds[..], if is_open_mpis { &[kind::MPI_START_FAILED, kind::PMI_FAILED] } else { &[] }].concat();
         let place = Place::holding(case, who, path);
         // It may have gone on to another directory, or without its cache.
-        let has_other_ways = process.steps > step + 1 && place.is_some() && failed_in_pocl(case, process).is_none();
+        let has_other_ways =
+            !is_open_mpis && process.steps > step + 1 && place.is_some() && failed_in_pocl(case, process).is_none();
         let hypothesis = if is_fatal { Hypothesis::fatal_to(process) } else { Hypothesis::at_step(process, step) };
         let hypothesis = hypothesis.named_by([path]).leading_to(&kinds).need(if has_other_ways {
             Need::Probed
         } else {
             Need::Required
         });
-        hypotheses.propose(hypothesis, &Full::InUse { volume, who, path: path.clone(), place, seen: Some(seen) });
+        hypotheses
+            .propose(hypothesis, &Full::InUse { volume, who, path: path.clone(), place, seen: Some(Box::new(seen)) });
     };
     for call in
         process.failed_calls.iter().rev().filter(|call| [Errno::ENOSPC, OVER_QUOTA].contains(&call.errno)).take(4)
@@ -84,7 +86,7 @@ fn from_trace<'a>(case: &Case<'a>, hypotheses: &mut Hypotheses<'_, 'a>, process:
     }
 }
 
-/// Where it may have been writing: its caches, the directories that its arguments name, and its own.
+/// Where it may have been writing: its caches, its log, the directories that its arguments name, and its own.
 fn destinations(case: &Case, process: &Process) -> Vec<(Text, Option<Place>)> {
     let who = process.who();
     let places = Place::in_use(case, who).into_iter().map(|place| (place.root.clone(), Some(place)));
@@ -93,7 +95,9 @@ fn destinations(case: &Case, process: &Process) -> Vec<(Text, Option<Place>)> {
     let words = process.arguments.iter().skip(1).chain(command.skip(1)).map(Text::lossy).collect::<Vec<_>>().join(" ");
     let paths = words.split([' ', '=', '>', '\'', '"', ';']).filter(|word| word.contains('/')).take(8);
     let named = paths.map(|word| cwd.join(word).tidy());
-    let others = named.chain([cwd.clone()]).chain(case.variable(who, "HOME").cloned()).chain([Text::from("/tmp")]);
+    let logs = case.evidence.run.iter().flat_map(|run| &run.output_files).map(Text::dir);
+    let others =
+        logs.chain(named).chain([cwd.clone()]).chain(case.variable(who, "HOME").cloned()).chain([Text::from("/tmp")]);
     places.chain(others.map(|path| (path, None))).collect()
 }
 
@@ -126,7 +130,7 @@ fn told<'a>(case: &Case<'a>, found: Match<'a>) -> Option<Machine<Full<'a>>> {
         (is_written || volume.is_exhausted()).then_some((is_written, volume, path, place))
     });
     let (is_written, volume, path, place) = candidates.min_by_key(|(written, v, ..)| (!written, v.space.bytes_free))?;
-    let seen = is_written.then(|| Statement::new(format!("the run wrote to {path}"), "file times"));
+    let seen = is_written.then(|| Box::new(Statement::new(format!("the run wrote to {path}"), "file times")));
     let is_sure = is_written || volume.lacks_inodes() || case.level() < Level::Calls;
     let fault = Full::InUse { volume, who, path, place, seen };
     Some(if is_sure { Machine::Confirms(fault) } else { Machine::Suggests(fault) })
@@ -171,7 +175,7 @@ fn from_remains<'a>(case: &Case<'a>, hypotheses: &mut Hypotheses<'_, 'a>, proces
         let place = place.or_else(|| Place::holding(case, who, &cut?.0));
         hypotheses.propose(
             hypothesis,
-            &Full::InUse { volume, who, path, place, seen: Some(Statement::new(says, "file times")) },
+            &Full::InUse { volume, who, path, place, seen: Some(Box::new(Statement::new(says, "file times"))) },
         );
     }
 }

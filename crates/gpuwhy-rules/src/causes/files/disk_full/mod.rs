@@ -19,7 +19,7 @@ pub enum Full<'a> {
         who: Who,
         path: Text,
         place: Option<Place>,
-        seen: Option<Statement>,
+        seen: Option<Box<Statement>>,
     },
     Surveyed(Volume<'a>, Vec<Place>),
     Reported(&'a Symptom),
@@ -29,7 +29,7 @@ impl Fault for Full<'_> {
     fn describe(&self, case: &Case, certainty: Certainty) -> Description {
         let description = match self {
             Full::InUse { volume, who, path, place, seen } => {
-                volume.describe(case, *who, path, place.clone(), seen.clone())
+                volume.describe(case, *who, path, place.clone(), seen.as_deref().cloned())
             }
             Full::Surveyed(volume, places) => live::surveyed(case, volume, places),
             Full::Reported(message) => as_reported(case, message, certainty),

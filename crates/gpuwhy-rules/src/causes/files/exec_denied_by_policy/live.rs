@@ -12,6 +12,12 @@ use crate::support::loading::dlopen;
 const MDWE: &str = "PR_SET_MDWE (systemd's MemoryDenyWriteExecute)";
 
 pub fn rule<'a>(case: &Case<'a>, hypotheses: &mut Hypotheses<'_, 'a>, found: Option<Match<'a>>) {
+    // The call that was refused is the same fault, and says less of how to mend it.
+    if let Some(found) = found.filter(|found| found.is(kind::EXECUTABLE_STACK_REFUSED))
+        && let Some(stack) = executable_stack(case, found.symptom)
+    {
+        return hypotheses.consult(found, || Machine::Confirms(stack));
+    }
     for process in case.processes().iter().filter(|process| !is_helper(process)) {
         let refused = process.failed_calls.iter().rev().filter(|call| is_refused_by_policy(case, process.who(), call));
         refused.take(2).for_each(|call| from_call(case, hypotheses, process, call));
@@ -21,9 +27,7 @@ pub fn rule<'a>(case: &Case<'a>, hypotheses: &mut Hypotheses<'_, 'a>, found: Opt
         found.symptom.field(field::PATH).filter(|path| path.contains('/')).and_then(|path| case.file(case.who(), path));
     let mount =
         file.and_then(|file| case.evidence.view(case.who())?.mount_of(&file.path)).filter(|mount| mount.has("noexec"));
-    if found.is(kind::EXECUTABLE_STACK_REFUSED) {
-        hypotheses.consult(found, || executable_stack(case, found.symptom).into());
-    } else if let Some(mount) = mount {
+    if let Some(mount) = mount.filter(|_| !found.is(kind::EXECUTABLE_STACK_REFUSED)) {
         hypotheses.refute(found, format!("{} is mounted with noexec", mount.point));
     }
 }

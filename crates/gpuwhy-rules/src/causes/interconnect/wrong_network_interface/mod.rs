@@ -4,6 +4,7 @@ use crate::engine::prelude::*;
 
 pub const CAUSE: Cause = Cause::new(CauseId::WrongNetworkInterface, rule)
     .about(live::TOPICS)
+    .leads_to(&[kind::NO_TRANSPORT_TO_PEER])
     .beats(&[CauseId::TransportUnavailable])
     .checked_by(|case, hypotheses| {
         live::choices(case, Who::Shell).into_iter().for_each(|it| hypotheses.survey(Some(WrongInterface::Chosen(it))))

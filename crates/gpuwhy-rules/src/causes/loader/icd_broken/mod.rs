@@ -49,7 +49,8 @@ fn rule<'a>(case: &Case<'a>, hypotheses: &mut Hypotheses<'_, 'a>) {
         let mut found: Vec<_> = found.iter().map(|broken| (broken, replacement(case, &drivers, broken))).collect();
         found.sort_by_key(|(broken, right)| (!broken.blocks, right.is_none()));
         for (broken, right) in &found {
-            let is_leftover = right.is_none() && (found[0].1.is_some() || !drivers.working(case).is_empty());
+            let is_leftover =
+                !broken.blocks && right.is_none() && (found[0].1.is_some() || !drivers.working(case).is_empty());
             let hypothesis = hypothesis(case, &drivers, broken);
             let hypothesis =
                 if is_leftover && drivers.process.is_some() { hypothesis.answer(Answer::Suggests) } else { hypothesis };

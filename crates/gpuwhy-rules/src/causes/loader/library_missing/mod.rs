@@ -46,7 +46,7 @@ fn from_load<'a>(case: &Case<'a>, failed: &FailedLoad<'a>, object: &'a Object) -
         // The vendor file is then what is wrong.
         (How::Driver { .. }, None) if object.name.bytes().contains(&b'/') || !is_installed() => None,
         (How::Start | How::Driver { .. }, _) => Some(hypothesis),
-        (How::Dlopen, _) if failed.attempt.process.is_none() => Some(hypothesis),
+        (How::Dlopen, Some(_)) if failed.attempt.process.is_none() => Some(hypothesis),
         // Programs try optional libraries all the time, and plug-ins for things that are not installed.
         (How::Dlopen, None) => Some(hypothesis.need(Need::Optional).only_as_cause()),
         (How::Dlopen, Some(_)) if !is_installed() => Some(hypothesis.need(Need::Optional).only_as_cause()),

@@ -47,7 +47,8 @@ fn likelihood(symptom: &Symptom, in_child: bool) -> Option<Likelihood> {
     let is_error_3 = kind::CUDA_INIT_FAILED.matches(symptom)
         || (kind::CUDA_ERROR_NUMBER.matches(symptom) && symptom.number(field::CODE) == Some(3));
     let is_unknown = kind::CUDA_UNKNOWN_ERROR.matches(symptom);
-    // "driver initialization" is PyTorch's wording for error 3 in a process's first call, which a broken driver fails too.
+    // "driver initialization" is PyTorch's wording for error 3 in a process's first call, which a broken driver fails
+    // too.
     if kind::USED_AFTER_FORK.matches(symptom) || (is_error_3 && in_child && !says("driver initialization")) {
         Some(NearlyAlways)
     } else if is_error_3 || (is_unknown && in_child) {

@@ -9,7 +9,8 @@ use crate::engine::prelude::*;
 use crate::support::shm::{SHM, is_leftover};
 use crate::support::system_v::{SORTS, Sort};
 
-/// Shares of what there is: leftovers are worth a warning from the first, and all that is used is critical from the second.
+/// Shares of what there is: leftovers are worth a warning from the first, and all that is used is critical from the
+/// second.
 const NOTABLE: f64 = 0.25;
 const FULL: f64 = 0.9;
 /// So many files show a leak, however much room is left.

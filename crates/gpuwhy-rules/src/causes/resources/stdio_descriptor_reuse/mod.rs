@@ -129,7 +129,17 @@ impl Landing<'_> {
         }
         // The harm can come at any time while the handle sits there.
         let step = self.released.filter(|_| answer < Answer::Observed).map(|released| released.step);
-        Hypothesis::at_step(process, step).answer(if is_reported { answer.max(Answer::Confirms) } else { answer })
+        // What is printed into a file spoils it.
+        let spoilt: &[Kind] = if self.handle.writable && !self.is_device() {
+            &[kind::GPU_IMAGE_REJECTED, kind::INVALID_LIBRARY]
+        } else {
+            &[]
+        };
+        Hypothesis::at_step(process, step).leading_to(spoilt).answer(if is_reported {
+            answer.max(Answer::Confirms)
+        } else {
+            answer
+        })
     }
 }
 
