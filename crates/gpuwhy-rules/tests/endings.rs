@@ -46,6 +46,19 @@ fn cases() -> Vec<Case> {
     cases
 }
 
+/// The cases whose cause rests on the error itself. The others rest on a warning, or on a fact that was pasted below.
+fn errors() -> Vec<Case> {
+    let rests_on_the_error = |case: &Case| {
+        let report = explain(&case.text);
+        let quoted = report.causes[0].evidence.iter().find_map(|statement| statement.excerpt.as_ref());
+        report.error.zip(quoted).is_some_and(|(error, line)| error.text.contains(&line.text))
+    };
+    let errors = Vec::from_iter(cases().into_iter().filter(rests_on_the_error));
+    let lacking = all_causes().map(|cause| cause.id.as_str()).filter(|id| errors.iter().all(|case| case.id != *id));
+    assert_eq!(Vec::from_iter(lacking), [""; 0], "these causes need a fires*.log that ends with their error");
+    errors
+}
+
 fn explain(log: &str) -> Report {
     let mut scanner = gpuwhy_logs::Scanner::new("log");
     scanner.feed(log.as_bytes());
@@ -103,17 +116,16 @@ fn an_error_before_long_progress_and_another_error_is_not_named() {
 #[test]
 fn an_error_at_the_end_of_a_long_log_is_named_behind_a_wrapper_and_before_a_footer() {
     for_each(
-        &cases(),
+        &errors(),
         |rng, error| [&progress(rng), error, pick(rng, &WRAPPERS), pick(rng, &FOOTERS)].concat(),
-        |case, report| report.causes.first().is_some_and(|found| found.id == case.id),
+        // That srun started the job is evidence too, and can leave a rival: the job may have been given no GPU.
+        |case, report| report.causes.iter().any(|found| found.id == case.id),
     );
 }
 
 #[test]
 fn an_error_that_ends_a_long_log_is_named_as_surely_as_alone() {
-    // The others hold only a warning or a pasted fact, and a long log that ends in one of those has not failed.
-    let mut cases = cases();
-    cases.retain(|case| explain(&case.text).error.is_some());
+    let cases = errors();
     let best = |report: &Report| report.causes.first().map(|found| (found.id.clone(), found.confidence));
     for_each(&cases, |rng, error| progress(rng) + error, |case, report| best(report) == best(&explain(&case.text)));
 }

@@ -5,8 +5,9 @@ use std::path::{Path, PathBuf};
 
 use regex::Regex;
 
-/// Each may use itself and those before it.
-const LAYERS: [&str; 7] = ["engine", "support", "causes", "site", "compare", "rules", "report"];
+/// Each may use itself and those before it. `compare` compares whole diagnoses, so it may use the crate's own items
+/// too.
+const LAYERS: [&str; 7] = ["engine", "support", "causes", "site", "rules", "report", "compare"];
 
 fn sources(folder: &Path) -> Vec<PathBuf> {
     let paths = fs::read_dir(folder).unwrap().map(|entry| entry.unwrap().path());
@@ -17,17 +18,19 @@ fn sources(folder: &Path) -> Vec<PathBuf> {
 /// The modules that `text` names by `crate::` or `super::`, each as a path from the crate's root.
 fn used(module: &[&str], text: &str) -> Vec<Vec<String>> {
     let paths = Regex::new(r"\b(crate|super(?:::super)*)::([\w:]*)").unwrap();
+    let before_inline_modules = Regex::new(r"\bmod \w+ \{").unwrap().split(text).next().unwrap();
     let resolve = |found: regex::Captures| {
         let kept = if &found[1] == "crate" { 0 } else { module.len() - found[1].matches("super").count() };
         module[..kept].iter().copied().chain(found[2].split("::")).map(str::to_owned).collect()
     };
-    paths.captures_iter(text.split("#[cfg(test)]").next().unwrap()).map(resolve).collect()
+    paths.captures_iter(before_inline_modules).map(resolve).collect()
 }
 
 fn is_allowed(module: &[&str], used: &[String]) -> bool {
     let layer = |name: &str| LAYERS.iter().position(|layer| *layer == name);
     match (module, used) {
         (["causes", section, ..], [top, other, ..]) if top == "causes" => section == other,
+        (["compare", ..], _) => true,
         _ => layer(&used[0]).is_some_and(|used| Some(used) <= layer(module[0])),
     }
 }

@@ -7,10 +7,9 @@ use gpuwhy_knowledge::Says;
 use gpuwhy_model::Weight;
 
 use super::entry::{Entry, Log};
-use super::row::STEP;
+use super::row::{OPENING_LINES, STEP};
 use super::tone::Tone;
 
-const OPENING_LINES: usize = 3;
 /// A shorter line could recur by chance.
 const SHORTEST_OPENING: usize = 8;
 /// The most work between a run's ending and the next one's opening: that of a footer.
@@ -38,7 +37,8 @@ fn reopenings(log: &Log) -> Vec<usize> {
         entry.failure.is_none() && letters >= SHORTEST_OPENING && !row.is_kernel && row.tone != Tone::Filler
     };
     let key = |entry: &Entry| (log.first_row(entry).shape, log.first_row(entry).line.speaker.rank);
-    let opening = Vec::from_iter(entries.iter().take(2 * OPENING_LINES).filter(may_open).take(OPENING_LINES).map(key));
+    let first = entries.iter().take(2 * OPENING_LINES).take_while(|entry| !is_an_ending(entry));
+    let opening = Vec::from_iter(first.filter(may_open).take(OPENING_LINES).map(key));
 
     // The ending so far, and whether the run has shown its opening again without one: then that is only a refrain.
     let (mut starts, mut ended, mut refrains) = (Vec::new(), None::<&Entry>, Vec::new());

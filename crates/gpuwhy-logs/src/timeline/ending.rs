@@ -8,14 +8,13 @@
 //! 3. Of those gathered, the weightiest is the ending. Among equals it is the first where processes ran side by side,
 //!    as ranks and compilers do, and otherwise the last.
 
-use super::blocks;
 use gpuwhy_knowledge::Says;
 use gpuwhy_model::{Event, Form, JobOutcome, Line, Timeline, Weight};
 
-use super::Exit;
 use super::entry::{Entry, Log};
 use super::row::{Row, STEP};
 use super::tone::Tone;
+use super::{Exit, blocks};
 
 /// The work that outlives an error of one line, and one that is fatal.
 pub const OUTLIVES_A_LINE: u64 = 5 * STEP;

@@ -190,13 +190,15 @@ fn event(source: &str, block: Block) -> Option<Event> {
 
 /// A configure step compiles programs that are meant to fail.
 fn excuse_probe(entry: &mut Entry, rows: &[Row]) {
-    let near = &rows[entry.rows.start.saturating_sub(PROBE_REACH)..rows.len().min(entry.rows.end + PROBE_REACH)];
+    let before = rows[..entry.rows.start].iter().rev().take(PROBE_REACH);
+    let mut near = before
+        .take_while(|row| row.says != Some(Says::Checked))
+        .chain(rows[entry.rows.start..].iter().take(entry.rows.len() + PROBE_REACH));
     let next = || rows[entry.rows.end..].iter().take(PROBE_REACH).find(|row| row.says != Some(Says::BuildStopped));
     if let Some(event) = &mut entry.failure
         && !matches!(event.form, Form::CMake | Form::Python)
         && matches!(entry.says, None | Some(Says::BuildStopped))
-        && (near.iter().any(|row| row.says == Some(Says::Probe))
-            || next().is_some_and(|row| row.says == Some(Says::Checked)))
+        && (near.any(|row| row.says == Some(Says::Probe)) || next().is_some_and(|row| row.says == Some(Says::Checked)))
     {
         (event.weight, entry.says) = (Weight::Aside, Some(Says::Probe));
     }

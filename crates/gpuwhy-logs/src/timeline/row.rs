@@ -18,6 +18,8 @@ use crate::{literals, pattern};
 pub const STEP: u64 = 10;
 /// So many lines that differ only in their numbers are steps.
 const STEPS_ALIKE: usize = 3;
+/// A run that starts again is known by one of so many first lines.
+pub const OPENING_LINES: usize = 3;
 
 #[derive(Default)]
 pub struct Row {
@@ -32,6 +34,8 @@ pub struct Row {
     /// The same for lines that differ only in numbers and punctuation.
     pub shape: u64,
     pub is_step: bool,
+    /// It is like one of the log's first lines, so another run may start here.
+    pub may_reopen: bool,
     pub is_kernel: bool,
     /// Work that was done before it and is not among the rows.
     pub work_before: u64,
@@ -92,6 +96,7 @@ impl Rows {
                 kinds,
                 shape: hash(line.text.bytes().filter(u8::is_ascii_alphabetic)),
                 is_step: false,
+                may_reopen: false,
                 is_kernel: is_kernel(&line.text),
                 work_before: std::mem::take(&mut self.work),
                 line,
@@ -124,7 +129,9 @@ impl Rows {
                 seen.push(text);
             }
         }
+        let opening = Vec::from_iter(self.rows.iter().take(OPENING_LINES).map(|row| row.shape));
         for row in &mut self.rows {
+            row.may_reopen = opening.contains(&row.shape);
             row.is_step = may_be_step(row) && texts[&key(row)].len() == STEPS_ALIKE;
         }
         (self.rows, self.work)

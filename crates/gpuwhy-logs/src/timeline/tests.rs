@@ -103,7 +103,9 @@ fn each_kind_of_block_gives_its_own_message() {
     for (form, error, block) in blocks {
         for log in [block.to_owned(), steps(200) + block + SRUN] {
             assert_ends(&log, Failed, error);
-            assert_eq!(timeline(&log).ending.unwrap().form, form, "{block}");
+            let ending = timeline(&log).ending.unwrap();
+            assert_eq!(ending.form, form, "{block}");
+            assert!(form != Form::Python || ending.chain.iter().all(|raised| !raised.frames.is_empty()), "{block}");
         }
     }
 }

@@ -52,7 +52,7 @@ pub fn tone(text: &str) -> Tone {
         let more =
             "unrecogni[sz]ed|unsupported|not supported|does ?n[o']t exist|not enough|out of memory|refused|timed out";
         pattern(&format!(
-            r"(?i)(?:^|[^\w/.=-])(?:{words}|{more}|abort(?:ed|ing)|exceed(?:s|ed)|incompatible|mismatch)\b|^E\d{{4}} |: E \w+/"
+            r"(?i)(?:^|[^\w/.=-])(?:{words}|{more}|abort(?:ed|ing)|exceed(?:s|ed)|incompatible|mismatch)(?:$|[^\w.]|\.$|\.\W)|^E\d{{4}} |: E \w+/"
         ))
     });
     let bytes = text.as_bytes();

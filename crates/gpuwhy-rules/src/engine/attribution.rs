@@ -11,7 +11,6 @@
 //!
 //! The result is a [`Reason`], which `--verbose` prints, and each reason stands for one `Attribution`.
 
-use super::topic::{OWN_TROUBLE, Words};
 use gpuwhy_knowledge::{Kind, field, kind};
 use gpuwhy_model::{
     Attribution, End, Failure, JobOutcome, Line, Place, Process, Role, Statement, Symptom, Weight, signal,
@@ -137,6 +136,10 @@ pub fn attribute(case: &Case, hypothesis: &Hypothesis) -> Relation {
         Event::Fatal(_) => unreported(Reason::OtherProcessFailedLater),
         Event::InProcess(process, step) => of_step(case, hypothesis, process, step),
     };
+    let is_from_the_program = matches!(hypothesis.event, Event::Message(_) | Event::InProcess(..));
+    let is_outlived =
+        is_from_the_program && reason.attribution() <= Attribution::LedTo && case.ending.has_later_complaint;
+    let reason = if is_outlived { Reason::OtherErrorFollows } else { reason };
     let went_on = matches!(reason.attribution(), Attribution::Survived) || reason == Reason::ErrorIsAboutSomethingElse;
     let is_all_that_is_wrong = match case.evidence.run.as_ref().and_then(|run| run.failure) {
         Some(failure) => failure == Failure::NoGpu,
@@ -196,13 +199,7 @@ fn may_not_be_the_end(case: &Case, symptom: &Symptom) -> bool {
     let is_only_a_line = case.ending.error.is_some_and(|error| error.weight <= Weight::Error);
     let is_reported =
         case.evidence.run.is_some() || case.evidence.output.timeline.iter().any(|it| !it.wrappers.is_empty());
-    let last =
-        case.evidence.output.tail.last().filter(|last| {
-            case.ending.error.is_some_and(|error| error.lines.iter().all(|line| line.number < last.number))
-        });
-    let has_own_last_word = last.is_some_and(|last| OWN_TROUBLE.is_in(&Words::of(&last.text)));
-    (is_only_a_line && has_own_last_word)
-        || case.symptoms(kind::FELL_BACK).any(|way| way.place == Place::After && !way.soft)
+    case.symptoms(kind::FELL_BACK).any(|way| way.place == Place::After && !way.soft)
         || (symptom.field(field::SURVIVABLE).is_some() && is_only_a_line && is_reported)
 }
 
@@ -294,7 +291,9 @@ fn of_step(case: &Case, hypothesis: &Hypothesis, process: &Process, step: Option
     });
     let spoken = spoken_of(case, hypothesis, None);
     let Relation { reason, report } = match (message, spoken) {
-        (Some((reason, symptom)), _) if reason.attribution() <= Attribution::LedTo || spoken.is_none() => {
+        (Some((reason, symptom)), _)
+            if reason.attribution() <= Attribution::LedTo || spoken.is_none() || symptom.place == Place::Ending =>
+        {
             let is_expected = is_a_consequence(hypothesis, symptom);
             Relation { reason, report: Some(if is_expected { cite(symptom) } else { in_own_words(symptom.quoted()) }) }
         }

@@ -5,12 +5,12 @@
 //! imported, is a fault of the environment whatever its name. And no unexplained error may come just before it, since
 //! a bug's symptoms are often what an earlier failure leaves behind.
 
-use super::attribution::is_shrugged_off;
 use gpuwhy_knowledge::{field, kind};
 use gpuwhy_model::{
-    End, Event, Exception, Failure, Form, Frame, JobOutcome, Note, Place, Process, Role, Statement, Symptom, signal,
+    End, Event, Exception, Failure, Form, Frame, JobOutcome, Note, Place, Process, Role, Statement, Symptom, Weight, signal,
 };
 
+use super::attribution::is_shrugged_off;
 use super::case::Case;
 use super::description::cite;
 use super::ending::Nature;
@@ -35,6 +35,8 @@ const SURROUNDINGS: Topic = Topic::new(&[
     "token",
     "download*",
 ]);
+
+const COMPLAINED: &str = "the program complained of its input or its results";
 
 /// The evidence that the program is at fault; empty if there is none.
 pub fn against_the_program(case: &Case, from_rules: Vec<Statement>) -> Vec<Statement> {
@@ -71,6 +73,8 @@ fn own_error(case: &Case, error: &Event) -> Option<Statement> {
     let bug = bugs
         .next()
         .or_else(|| before().filter(|_| ending.nature == Nature::Uninformative || error.form != Form::Python));
+    let is_in_passing = error.weight == Weight::Aside && error.form != Form::LastWords;
+let is_own_trouble = !is_in_passing && matches!(ending.nature, Nature::Unrecognised | Nature::Everyday) && OWN_TROUBLE.is_in(ending.words());
     let quote = |says: &str| Some(Statement::quoting(says, error.lines.last()?));
 
     if let Some(raised) = error.chain.last().filter(|_| error.form == Form::Python) {
@@ -86,20 +90,17 @@ fn own_error(case: &Case, error: &Event) -> Option<Statement> {
             Origin::User if is_about_a_path(raised) && !is_about_surroundings => {
                 quote("the program's own code found its files not as it expects")
             }
+            Origin::User if is_own_trouble && !is_about_surroundings => quote(COMPLAINED),
             _ if ending.nature != Nature::Logic || is_about_surroundings => None,
             Origin::User => quote("the program's own code raised this"),
             Origin::Callee => bug.map(cite).or_else(|| quote("a library refused what the program's own code gave it")),
             Origin::Unknown => bug.map(cite),
         };
     }
-    match (bug, error.form, ending.nature) {
-        (Some(bug), ..) => Some(cite(bug)),
-        (_, Form::Usage, _) => quote("the program was given arguments that it does not accept"),
-        (_, Form::Line | Form::LastWords | Form::Banner | Form::Abort, Nature::Unrecognised | Nature::Everyday)
-            if OWN_TROUBLE.is_in(ending.words()) =>
-        {
-            quote("the program complained of its input or its results")
-        }
+    match (bug, error.form) {
+        (Some(bug), _) => Some(cite(bug)),
+        (_, Form::Usage) => quote("the program was given arguments that it does not accept"),
+        (_, Form::Line | Form::LastWords | Form::Banner | Form::Abort) if is_own_trouble => quote(COMPLAINED),
         _ => None,
     }
 }

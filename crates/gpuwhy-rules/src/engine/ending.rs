@@ -6,7 +6,7 @@
 
 use gpuwhy_model::{Event, Evidence, Failure, Form, JobOutcome, Note, Place, Role, Symptom, Weight};
 
-use super::topic::{COMPLAINT, Topic, Words};
+use super::topic::{COMPLAINT, OWN_TROUBLE, Topic, Words};
 
 /// What programs say of their own files and results.
 const EVERYDAY: Topic = Topic::new(&[
@@ -51,6 +51,8 @@ pub struct Ending<'a> {
     pub symptoms: Vec<&'a Symptom>,
     /// A recognised error before it, with no progress in between.
     pub error_before: Option<&'a Symptom>,
+    /// The error is a mere line, and the program went on from it to complain of its input or its results.
+    pub has_later_complaint: bool,
     /// gpuwhy itself ended the command.
     pub is_timed_out: bool,
     /// A few messages that someone cut out of a log. Their order means little, and nothing in them is there by chance.
@@ -91,8 +93,13 @@ impl<'a> Ending<'a> {
             || evidence.run.as_ref().is_some_and(|run| run.command.is_empty()))
             && outcome != JobOutcome::Succeeded
             && timeline.is_none_or(|timeline| !timeline.has_progress);
+        let has_later_complaint = error.zip(evidence.output.tail.last()).is_some_and(|(error, last)| {
+            error.weight <= Weight::Error
+                && error.lines.iter().all(|line| line.number < last.number)
+                && OWN_TROUBLE.is_in(&Words::of(&last.text))
+        });
         let nature = nature(outcome, error, &symptoms, &words);
-        Ending { outcome, error, nature, symptoms, error_before, is_timed_out, is_excerpt, words }
+        Ending { outcome, error, nature, symptoms, error_before, has_later_complaint, is_timed_out, is_excerpt, words }
     }
 
     pub fn is_failure(&self) -> bool {

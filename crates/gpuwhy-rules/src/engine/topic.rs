@@ -56,6 +56,8 @@ pub const OWN_TROUBLE: Topic = Topic::new(&[
     "should be",
     "lost atoms",
     "syntax error",
+    "missing file",
+    "file exists",
 ])
 .unless(&[
     "cuda*",

@@ -54,6 +54,9 @@ impl Parser for Python {
     fn parse<'a>(&self, rows: &[&'a Row], previous: Option<&Row>) -> Option<Block<'a>> {
         let first = rows[0].text();
         let margin = first.find(HEADING).or_else(|| first.find("File \"")).map_or("", |at| &first[..at]);
+        // IPython puts the exception's name there.
+        let margin =
+            if margin.ends_with("  ") && syntax::exception(margin.trim_end(), true).is_some() { "" } else { margin };
         let mut reader = Reader { rows, margin: Margin(margin), next: 0 };
         let mut chain = vec![reader.raised()?];
         let is_top = chain[0].exception.frames.first().map(|frame| TOP_LEVELS.contains(&&*frame.function));
@@ -185,7 +188,7 @@ impl<'a> Reader<'_, 'a> {
             let is_marked = next.says.is_some_and(|says| says != Says::Fatal);
             let is_new = text.contains(HEADING) || syntax::frame(text).is_some() || syntax::link(text).is_some();
             let is_own = is_open || indent > margin;
-            let is_other = next.is_step || super::starts_one(next) || exception.frames.is_empty();
+            let is_other = next.is_step || next.may_reopen || super::starts_one(next) || exception.frames.is_empty();
             if is_logged || is_marked || is_new || is_other && !is_own {
                 break;
             }

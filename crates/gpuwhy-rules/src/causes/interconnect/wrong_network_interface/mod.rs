@@ -4,7 +4,7 @@ use crate::engine::prelude::*;
 
 pub const CAUSE: Cause = Cause::new(CauseId::WrongNetworkInterface, rule)
     .about(live::TOPICS)
-    .leads_to(&[kind::NO_TRANSPORT_TO_PEER])
+    .leads_to(&[kind::NO_TRANSPORT_TO_PEER, kind::TRANSPORT_ABSENT])
     .beats(&[CauseId::TransportUnavailable])
     .checked_by(|case, hypotheses| {
         live::choices(case, Who::Shell).into_iter().for_each(|it| hypotheses.survey(Some(WrongInterface::Chosen(it))))
