@@ -34,6 +34,7 @@ pub enum Claim {
     /// That something failed, but not what.
     Failure,
     LastWords,
+    Hint,
     Echo,
     Error,
     /// A signal, or a stop from outside. An error that is fatal comes before these, as it does within one file.
@@ -52,8 +53,9 @@ impl Claim {
         };
         match (ending.weight, ending.form) {
             (Weight::Wrapper, _) => Claim::Failure,
-            (Weight::Hint, _) if timeline.outcome_line.is_none() && timeline.wrappers.is_empty() => Claim::Doubt,
-            (Weight::Aside | Weight::Hint, _) => Claim::LastWords,
+            (Weight::Hint, _) if !timeline.is_confirmed => Claim::Doubt,
+            (Weight::Hint, _) => Claim::Hint,
+            (Weight::Aside, _) => Claim::LastWords,
             (Weight::Echo, _) => Claim::Echo,
             (Weight::Error, _) => Claim::Error,
             (_, Form::Scheduler | Form::Signal) => Claim::Stop,

@@ -78,11 +78,13 @@ pub fn build(source: &str, rows: Rows, exit: Exit, symptoms: &mut [Symptom]) -> 
     let timeline = Timeline {
         outcome: ending.outcome,
         wrappers: ending.wrappers.iter().take(MOST_WRAPPERS).map(|event| (*event).clone()).collect(),
+        is_confirmed: exit != Exit::Unknown || !ending.wrappers.is_empty(),
         attempts: count,
         earlier: attempts[attempts.len().saturating_sub(MOST_EARLIER)..].iter().copied().filter_map(summary).collect(),
         has_progress: log.has_progress(last) || last.iter().any(|entry| entry.says == Some(Says::Closing)),
         outcome_line: ending.outcome_line,
         context: ending.context,
+        said_after: ending.said_after,
         ending: ending.error.as_ref().map(|error| error.event.clone()),
     };
     (timeline, ending.error.and_then(|error| log.time_of(error.entry)))

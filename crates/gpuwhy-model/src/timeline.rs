@@ -22,8 +22,12 @@ pub struct Timeline {
     pub ending: Option<Event>,
     /// Errors just before the ending that a reader should see with it, such as a failed `module load`.
     pub context: Vec<Line>,
+    /// What the program last said in plain words, if that was after the ending.
+    pub said_after: Option<Line>,
     /// The errors that only report the ending, innermost first.
     pub wrappers: Vec<Event>,
+    /// Whether more than the ending itself shows that the job failed: its status, a wrapper or a footer.
+    pub is_confirmed: bool,
     /// How many runs the output holds; 0 where it is empty.
     pub attempts: u32,
     /// The last few of the runs before the last, earliest first.
@@ -45,7 +49,7 @@ impl Timeline {
     /// All the text that it holds of the output.
     pub fn texts_mut(&mut self) -> Vec<&mut String> {
         let earlier = self.earlier.iter_mut().map(|attempt| &mut attempt.line);
-        let lines = self.outcome_line.iter_mut().chain(&mut self.context).chain(earlier);
+        let lines = self.outcome_line.iter_mut().chain(&mut self.said_after).chain(&mut self.context).chain(earlier);
         let mut texts = Vec::from_iter(lines.map(|line| &mut line.text));
         for event in self.ending.iter_mut().chain(&mut self.wrappers) {
             texts.extend(event.lines.iter_mut().map(|line| &mut line.text));

@@ -18,7 +18,7 @@ mod support;
 pub use causes::{SECTIONS, Section, all_causes};
 pub use engine::cause::{Cause, CauseId};
 use gpuwhy_model::facts::Facts;
-use gpuwhy_model::{Evidence, Failure, Report};
+use gpuwhy_model::{Evidence, Failure, Report, Unchecked};
 
 use crate::engine::case::Case;
 
@@ -26,6 +26,13 @@ pub struct Diagnosis {
     pub report: Report,
     /// What the rules asked and the evidence does not answer. Record the answers and diagnose again.
     pub questions: Facts,
+}
+
+/// What the rules of these causes could not look at.
+pub fn unchecked_by(causes: impl Iterator<Item = &'static Cause>, evidence: &Evidence) -> Vec<Unchecked> {
+    let case = Case::new(evidence);
+    rules::run(&case, causes);
+    case.unchecked()
 }
 
 pub fn diagnose(evidence: &Evidence) -> Diagnosis {

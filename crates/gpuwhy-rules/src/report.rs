@@ -36,7 +36,7 @@ pub fn of(case: &Case, results: Results, given: Option<Conclusion>) -> Report {
         schema: SCHEMA,
         outcome: (!is_survey).then_some(case.ending.outcome),
         error: real_error(case),
-        attempts: timeline.map(|timeline| timeline.attempts),
+        attempts: timeline.map(|timeline| timeline.attempts.max(1)),
         evidence: if ranked.causes.is_empty() { conclusion.evidence } else { Vec::new() },
         load: ranked.causes.first().or(ranked.hazards.first()).and_then(|best| load_of(case, best)).cloned(),
         causes: ranked.causes,
@@ -77,13 +77,16 @@ pub fn of(case: &Case, results: Results, given: Option<Conclusion>) -> Report {
 fn conclusion(case: &Case, from_rules: Vec<Statement>) -> Conclusion {
     let said = |situation, summary, evidence| Conclusion { situation, summary, evidence };
     let marked = case.evidence.output.timeline.as_ref().and_then(|timeline| timeline.outcome_line.as_ref());
+    let is_only_a_machine = case.is_live() && case.evidence.run.is_none() && case.evidence.output.timeline.is_none();
     match case.ending.outcome {
         JobOutcome::Running => said(
             Situation::NothingFailed,
             Some("no process is stuck on anything that gpuwhy knows to be wrong"),
             vec![],
         ),
-        JobOutcome::Unknown if case.evidence.survey.is_some() => said(Situation::NothingFailed, None, vec![]),
+        JobOutcome::Unknown if case.evidence.survey.is_some() || is_only_a_machine => {
+            said(Situation::NothingFailed, None, vec![])
+        }
         JobOutcome::Succeeded if case.evidence.run.is_some() => said(Situation::NothingFailed, None, vec![]),
         JobOutcome::Succeeded => {
             let mark = marked.map(|line| Statement::quoting("the output ends with a sign of success", line));

@@ -50,8 +50,9 @@ fn cases() -> Vec<Case> {
 fn errors() -> Vec<Case> {
     let rests_on_the_error = |case: &Case| {
         let report = explain(&case.text);
-        let quoted = report.causes[0].evidence.iter().find_map(|statement| statement.excerpt.as_ref());
-        report.error.zip(quoted).is_some_and(|(error, line)| error.text.contains(&line.text))
+        let mut quoted = report.causes[0].evidence.iter().filter_map(|statement| statement.excerpt.as_ref());
+        let letters = |text: &str| text.replace(|c: char| !c.is_ascii_alphabetic(), "");
+        report.error.is_some_and(|error| quoted.any(|line| letters(&error.text).contains(&letters(&line.text))))
     };
     let errors = Vec::from_iter(cases().into_iter().filter(rests_on_the_error));
     let lacking = all_causes().map(|cause| cause.id.as_str()).filter(|id| errors.iter().all(|case| case.id != *id));

@@ -34,6 +34,7 @@ pub struct Ending<'a> {
     pub outcome_line: Option<Line>,
     pub error: Option<Error<'a>>,
     pub context: Vec<Line>,
+    pub said_after: Option<Line>,
     pub wrappers: Vec<&'a Event>,
     /// The failures that were not survived, earliest first.
     pub gathered: Vec<&'a Entry>,
@@ -72,6 +73,7 @@ impl<'a> Ending<'a> {
             outcome: if is_cancelled { JobOutcome::Cancelled } else { JobOutcome::Failed },
             outcome_line: wrappers.last().and_then(|event| event.lines.first().cloned()),
             context: error.as_ref().map(|error| context(log, &gathered, error)).unwrap_or_default(),
+            said_after: error.as_ref().and_then(|error| said_after(log, entries, error)),
             error,
             wrappers,
             gathered,
@@ -270,13 +272,18 @@ fn last_words<'a>(log: &Log, entries: &'a [Entry], before: usize) -> Option<Erro
     })
 }
 
+fn said_after(log: &Log, entries: &[Entry], error: &Error) -> Option<Line> {
+    let last = last_words(log, entries, log.rows.len())?.event.lines.pop()?;
+    error.event.lines.iter().all(|line| line.number < last.number).then_some(last)
+}
+
 /// The errors before the ending that a reader would want beside it.
 fn context(log: &Log, gathered: &[&Entry], error: &Error) -> Vec<Line> {
     let says_little = error.event.weight <= Weight::Error || error.event.form == Form::Signal;
     let is_telling = |entry: &&&Entry| {
         let is_near = entry.work_until(error.entry.clock.start) <= RIGHT_AFTER;
         let least = if says_little { Weight::Hint } else { Weight::Error };
-        let is_error = entry.weight() >= Some(least) && !is_a_report(entry);
+        let is_error = entry.weight() >= Some(least) && entry.weight() != Some(Weight::Echo) && !is_a_report(entry);
         let is_known = log.first_row(entry).is_known_error() && form(entry) != Some(Form::Python);
         let is_the_kill = error.event.form == Form::Scheduler && entry.says == Some(Says::Killed);
         entry.says == Some(Says::Setup) || is_the_kill && is_near || is_error && is_near && (says_little || is_known)

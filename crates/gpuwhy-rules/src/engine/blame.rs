@@ -7,7 +7,8 @@
 
 use gpuwhy_knowledge::{field, kind};
 use gpuwhy_model::{
-    End, Event, Exception, Failure, Form, Frame, JobOutcome, Note, Place, Process, Role, Statement, Symptom, Weight, signal,
+    End, Event, Exception, Failure, Form, Frame, JobOutcome, Note, Place, Process, Role, Statement, Symptom, Weight,
+    signal,
 };
 
 use super::attribution::is_shrugged_off;
@@ -74,7 +75,9 @@ fn own_error(case: &Case, error: &Event) -> Option<Statement> {
         .next()
         .or_else(|| before().filter(|_| ending.nature == Nature::Uninformative || error.form != Form::Python));
     let is_in_passing = error.weight == Weight::Aside && error.form != Form::LastWords;
-let is_own_trouble = !is_in_passing && matches!(ending.nature, Nature::Unrecognised | Nature::Everyday) && OWN_TROUBLE.is_in(ending.words());
+    let is_own_trouble = !is_in_passing
+        && matches!(ending.nature, Nature::Unrecognised | Nature::Everyday)
+        && OWN_TROUBLE.is_in(ending.words());
     let quote = |says: &str| Some(Statement::quoting(says, error.lines.last()?));
 
     if let Some(raised) = error.chain.last().filter(|_| error.form == Form::Python) {

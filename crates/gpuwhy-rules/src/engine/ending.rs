@@ -93,11 +93,9 @@ impl<'a> Ending<'a> {
             || evidence.run.as_ref().is_some_and(|run| run.command.is_empty()))
             && outcome != JobOutcome::Succeeded
             && timeline.is_none_or(|timeline| !timeline.has_progress);
-        let has_later_complaint = error.zip(evidence.output.tail.last()).is_some_and(|(error, last)| {
-            error.weight <= Weight::Error
-                && error.lines.iter().all(|line| line.number < last.number)
-                && OWN_TROUBLE.is_in(&Words::of(&last.text))
-        });
+        let has_later_complaint = error
+            .zip(timeline.and_then(|it| it.said_after.as_ref()))
+            .is_some_and(|(error, last)| error.weight <= Weight::Error && OWN_TROUBLE.is_in(&Words::of(&last.text)));
         let nature = nature(outcome, error, &symptoms, &words);
         Ending { outcome, error, nature, symptoms, error_before, has_later_complaint, is_timed_out, is_excerpt, words }
     }

@@ -41,8 +41,9 @@ pub fn run(options: cli::Shm) -> Result<i32> {
     let destination = Destination::stdout_or(&options.report)?;
     let evidence = super::snapshot::take()?;
     let mut report = gpuwhy_rules::diagnose(&evidence).report;
-    report.hazards.retain(|hazard| hazard.id.starts_with("shm-"));
-    report.unchecked.retain(|item| item.what.contains("/dev/shm") || item.what.contains("System V"));
+    let causes = || gpuwhy_rules::all_causes().filter(|cause| cause.id.as_str().starts_with("shm-"));
+    report.hazards.retain(|hazard| causes().any(|cause| cause.id.as_str() == hazard.id));
+    report.unchecked = gpuwhy_rules::unchecked_by(causes(), &evidence);
     let status = super::check::status(&report, FailOn::Warning);
 
     let facts = evidence.facts.shm;

@@ -21,7 +21,9 @@ fn ranks() {
     let text = sandbox.sh("gpuwhy explain log").stdout;
     assert!(text.starts_with("cause[library-missing]") && text.contains("log:3 | ImportError"), "{text}");
     assert!(
-        text.contains("rank 5 failed first, and 1 other failed alike; the errors of 3 others only follow from it"),
+        text.contains(
+            "rank 5 failed first, and 1 other rank failed the same way; the errors of 3 other ranks only follow"
+        ) && !text.contains("closed by peer"),
         "{text}"
     );
 }
@@ -41,7 +43,7 @@ fn files() {
         assert!(
             report["causes"][0]["evidence"]
                 .to_string()
-                .contains("job/node/rank2.log failed first; the errors of 2 others"),
+                .contains("job/node/rank2.log failed first; the errors of 2 other ranks"),
             "{report}"
         );
     }

@@ -142,6 +142,14 @@ open_mpi_component_absent_unheard() {
   build_mpi_program; healthy mpirun --quiet -n 1 ./barrier; export OMPI_MCA_pml=yalla; broken mpirun --quiet -n 1 ./barrier
 }
 
+# What Debian's Open MPI prints in place of a message that it lost.
+# scenario open_mpi_component_absent_and_garbled; expect: transport-unavailable; names: asks for yalla; needs: ip mpirun mpicc
+open_mpi_component_absent_and_garbled() {
+  local lost='[node1:7] [[14433,0],0] ORTE_ERROR_LOG: Out of resource in file ../../../orte/util/show_help.c at line 507'
+  local job=(sh -c "mpirun --quiet -n 1 ./barrier || { echo '$lost'; exit 1; }")
+  build_mpi_program; healthy "${job[@]}"; export OMPI_MCA_pml=yalla; broken "${job[@]}"
+}
+
 # scenario open_mpi_only_self_unheard; expect: transport-unavailable; names: no way to other ranks; needs: ip mpirun mpicc
 open_mpi_only_self_unheard() {
   build_mpi_program; healthy mpirun --quiet -n 2 ./barrier; export OMPI_MCA_btl=self; broken mpirun --quiet -n 2 ./barrier

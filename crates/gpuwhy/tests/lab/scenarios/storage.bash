@@ -187,3 +187,11 @@ policy_was_got_around() {
     fopen("/etc/passwd", "r"); return argc > 1 && puts("did not converge"); }'
   healthy ./mdwe ./jit; broken ./mdwe ./jit hard
 }
+
+# scenario full_under_the_jobs_own_log; expect: disk-full; names: logs is full
+full_under_the_jobs_own_log() {
+  healthy seq 10; tmpfs logs size=16k
+  # shellcheck disable=SC2317 # The steps call it.
+  gpuwhy() { command gpuwhy "$@" > logs/job.log; }
+  broken seq 100000
+}

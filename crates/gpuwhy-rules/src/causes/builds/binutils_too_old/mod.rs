@@ -2,7 +2,8 @@ mod live;
 
 use crate::engine::prelude::*;
 
-pub const CAUSE: Cause = Cause::new(CauseId::BinutilsTooOld, rule).leads_to(&[kind::LINK_LIBRARY_NOT_FOUND]);
+pub const CAUSE: Cause =
+    Cause::new(CauseId::BinutilsTooOld, rule).leads_to(&[kind::LINK_LIBRARY_NOT_FOUND, kind::LINK_INPUT_MISSING]);
 
 /// How the names of instructions from x86's later extensions start.
 const EXTENSIONS: [&str; 16] = [

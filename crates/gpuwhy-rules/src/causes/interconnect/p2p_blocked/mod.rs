@@ -6,7 +6,7 @@ use gpuwhy_model::facts::GpuCensus;
 use crate::engine::description::cite;
 use crate::engine::prelude::*;
 
-pub const CAUSE: Cause = Cause::new(CauseId::P2pBlocked, rule).checked_by(check);
+pub const CAUSE: Cause = Cause::new(CauseId::P2pBlocked, rule).leads_to(&[kind::IOMMU_FAULT]).checked_by(check);
 
 /// A blocked path stops the first transfers. A job that hangs later has ranks that disagree, or one that died.
 const FIRST_COLLECTIVES: u64 = 10;

@@ -3,8 +3,8 @@
 //! The names come from the sources of UCX, libfabric, Open MPI and NCCL. Checked 2026-12-29, except for Intel MPI's
 //! variable and for which driver each libfabric provider needs.
 
-use gpuwhy_model::Role;
 use gpuwhy_model::facts::{Rdma, TransportParts, Transports};
+use gpuwhy_model::{Process, Role};
 
 use super::Unavailable;
 use crate::causes::interconnect::ports;
@@ -109,6 +109,13 @@ pub fn look<'a>(case: &Case<'a>, who: Who) -> Machine<Unavailable<'a>> {
         Some(request) => Machine::Confirms(Unavailable::Requested(request)),
         None => refused(case, who).unwrap_or(Machine::Silent),
     }
+}
+
+/// A process that began to load Open MPI's components, with a setting that `MPI_Init` does not get past.
+pub fn stopped_open_mpi<'a>(case: &Case<'a>) -> Option<(&'a Process, Request)> {
+    let process = case.culprit().filter(|process| process.code().any(|file| file.name().starts_with("mca_")))?;
+    let is_fatal = |request: &Request| request.is_fatal && request.setting.variable.starts_with("OMPI_");
+    Some((process, requests(case, process.who()).into_iter().find(is_fatal)?))
 }
 
 pub fn requests(case: &Case, who: Who) -> Vec<Request> {
