@@ -20,13 +20,20 @@ pub type Found = (u64, Cleaned, Match);
 pub fn uncut(lines: Vec<Numbered<&[u8]>>) -> Vec<Numbered<Cow<'_, [u8]>>> {
     let bare = |line: &[u8]| line.len() - usize::from(line.ends_with(b"\r"));
     let width = |line: &[u8]| line[..bare(line)].iter().filter(|byte| **byte & 0xc0 != 0x80).count();
-    let count = |widths: RangeInclusive<usize>| lines.iter().filter(|(_, line)| widths.contains(&width(line))).count();
+    // Boxes and rules are drawn to the terminal's width, and end there.
+    let is_drawn = |line: &[u8]| match &line[..bare(line)] {
+        [.., 0xe2, 0x94 | 0x95, _] => true,
+        text => text.iter().all(|byte| *byte == text[0]),
+    };
+    let count = |widths: RangeInclusive<usize>| {
+        lines.iter().filter(|(_, line)| widths.contains(&width(line)) && !is_drawn(line)).count()
+    };
     let widest = lines.iter().map(|(_, line)| width(line)).max().unwrap_or(0);
     let is_cut = TERMINAL_WIDTHS.contains(&widest)
         && count(widest..=widest) > count(widest - 8..=widest - 1).max(usize::from(widest > 80));
     let join =
         |run: &[Numbered<&'_ [u8]>]| run.iter().flat_map(|(_, line)| &line[..bare(line)]).copied().collect::<Vec<u8>>();
-    let runs = lines.chunk_by(|(_, line), _| is_cut && width(line) == widest);
+    let runs = lines.chunk_by(|(_, line), _| is_cut && width(line) == widest && !is_drawn(line));
     runs.map(|run| (run[0].0, if let [(_, only)] = run { Cow::Borrowed(*only) } else { Cow::Owned(join(run)) }))
         .collect()
 }

@@ -7,8 +7,8 @@ mod ranks;
 
 use gpuwhy_model::facts::{Load, Object};
 use gpuwhy_model::{
-    Action, Attempt, FailedCall, Failure, Finding, JobOutcome, Level, Note, RealError, Report, Role, RunSummary,
-    SCHEMA, Situation, Statement, Text, Verdict,
+    Action, Attempt, End, FailedCall, Failure, Finding, JobOutcome, Level, Note, RealError, Report, Role, RunSummary,
+    SCHEMA, Situation, Statement, Text, Verdict, signal,
 };
 
 use crate::engine::blame::against_the_program;
@@ -166,6 +166,14 @@ fn what_is_known(case: &Case) -> Vec<Statement> {
         let place = process.fault.as_ref().and_then(|fault| fault.running.as_ref());
         let place = place.map(|file| format!(" while running {file}")).unwrap_or_default();
         known.push(Statement::new(format!("{} {end}{place}", process.name()), "trace"));
+        if process.fault.as_ref().is_some_and(|fault| {
+            fault.is_by_the_stack && end == End::Signal(fault.signal) && fault.signal == signal::SEGV
+        }) {
+            known.push(Statement::new(
+                "the address lies at the end of its stack, which may have overflowed (ulimit -s, OMP_STACKSIZE)",
+                "trace",
+            ));
+        }
     }
     // A search along PATH fails on its way to the program that then runs.
     let is_recent = |call: &&FailedCall| {

@@ -125,6 +125,11 @@ impl Registers {
         self.get(self.abi.pc)
     }
 
+    pub fn sp(&self) -> u64 {
+        let (indices, sp) = self.abi.dwarf;
+        self.get(indices[sp])
+    }
+
     pub fn stack(&self, tid: i32) -> Stack {
         let (indices, sp) = self.abi.dwarf;
         let registers: Vec<u64> = indices.iter().map(|index| self.get(*index)).collect();

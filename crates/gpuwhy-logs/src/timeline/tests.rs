@@ -177,3 +177,11 @@ fn last_words_are_the_error_only_of_a_command_that_is_known_to_have_failed() {
     assert_eq!(ending(Exit::Failed).map(|error| error.form), Some(Form::LastWords));
     assert!(ending(Exit::Unknown).is_none() && ending(Exit::Interrupted).is_none());
 }
+
+#[test]
+fn a_box_or_a_rule_as_wide_as_a_terminal_is_no_line_that_was_cut() {
+    let frame = format!("╭{0}╮\n│{1:78}│\n╰{0}╯\n", "─".repeat(78), " fit.py:3 in <module>");
+    for drawn in [frame, format!("{0}\nresults\n{0}\n", "=".repeat(80))] {
+        assert_eq!(timeline(&(drawn + "KeyError: 'lr'\n")).ending.unwrap().text(), "KeyError: 'lr'");
+    }
+}

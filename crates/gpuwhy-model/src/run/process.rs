@@ -178,6 +178,9 @@ pub struct Fault {
     /// The bytes of the instruction and those after it, for SIGILL.
     #[serde(default)]
     pub code: Vec<u8>,
+    /// The address lies by the stack pointer, as it does when the stack has reached its limit.
+    #[serde(default)]
+    pub is_by_the_stack: bool,
 }
 
 impl Process {

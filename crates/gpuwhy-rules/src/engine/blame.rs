@@ -181,7 +181,8 @@ fn crash_in_own_code(case: &Case, process: &Process) -> Option<Statement> {
         return case.symptoms(kind::ASSERTION_FAILED).find(is_its_own).filter(|_| process.misses.is_empty()).map(cite);
     }
     let fault = process.fault.as_ref().filter(|fault| [signal::SEGV, signal::FPE].contains(&fault.signal))?;
-    let running = fault.running.as_ref()?;
+    // A larger limit on the stack may be all that it needs.
+    let running = fault.running.as_ref().filter(|_| fault.signal != signal::SEGV || !fault.is_by_the_stack)?;
     // A null pointer may be what a failed call returned.
     let unchecked_result = fault.address < 4096 && !(process.misses.is_empty() && process.failed_calls.is_empty());
     let place = if *running == process.program && !unchecked_result {

@@ -19,6 +19,8 @@ const NOBODY: u32 = 65534;
 /// So many calls are followed one by one under the command's own filters, which costs a run about a third of a second.
 const MOST_SCREENED: u32 = 10_000;
 const LONGEST_INSTRUCTION: usize = 15;
+/// The first access to a frame that does not fit lies within this distance of the stack pointer.
+const BY_THE_STACK: u64 = 1 << 20;
 
 pub struct Recorder {
     level: Level,
@@ -159,11 +161,21 @@ impl Recorder {
         if signal != libc::SIGBUS && live.process.fault.as_ref().is_some_and(|earlier| earlier.signal == libc::SIGBUS) {
             return;
         }
-        live.fault_pc = Registers::of(tid).map_or(0, |registers| registers.pc());
+        let registers = Registers::of(tid);
+        live.fault_pc = registers.as_ref().map_or(0, Registers::pc);
+        let is_by_the_stack = registers.is_some_and(|registers| registers.sp().abs_diff(address) < BY_THE_STACK);
         let code =
             if signal == libc::SIGILL { ptrace::memory(tid, live.fault_pc, LONGEST_INSTRUCTION) } else { Vec::new() };
-        let mut fault =
-            Fault { step: live.process.steps, signal, address, touched: None, running: None, space: None, code };
+        let mut fault = Fault {
+            step: live.process.steps,
+            signal,
+            address,
+            touched: None,
+            running: None,
+            space: None,
+            code,
+            is_by_the_stack,
+        };
         if signal == libc::SIGBUS {
             locate(&mut fault, live.fault_pc, &witness.mappings(tid));
             fault.space = fault.touched.as_ref().and_then(|(file, _)| witness.space(tid, file));

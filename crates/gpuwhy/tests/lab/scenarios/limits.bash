@@ -203,3 +203,9 @@ cpu_trap_of_the_programs_own() {
   app model <<< 'int main(int c, char **v) { if (c > 1) __builtin_trap(); }'
   healthy ./model; broken sh -c './model bad; exit'
 }
+
+# scenario limit_on_the_stack_is_no_bug; expect: undetermined
+limit_on_the_stack_is_no_bug() {
+  app relax <<< 'int main(void) { volatile char grid[4 << 20]; grid[0] = 0; return grid[0]; }'
+  healthy prlimit --stack=$((8 << 20)) ./relax; broken prlimit --stack=$((1 << 20)) ./relax
+}

@@ -4,8 +4,10 @@ use crate::engine::prelude::*;
 use crate::support::loading::{FailedLoad, How, attempts, failed_loads, suspects};
 use crate::support::search_path::{owned, prefer};
 
-pub const CAUSE: Cause =
-    Cause::new(CauseId::AbiMismatch, rule).checked_by(from_loads).beats(&[CauseId::LibraryShadowed]);
+pub const CAUSE: Cause = Cause::new(CauseId::AbiMismatch, rule)
+    .leads_to(&[kind::BUILT_FOR_OTHER_VERSION])
+    .checked_by(from_loads)
+    .beats(&[CauseId::LibraryShadowed]);
 
 /// The mangled namespaces of frameworks that keep no C++ ABI between releases, and the libraries that are their own.
 const HOSTS: [(&str, &[&str], &[&str]); 2] = [
@@ -116,8 +118,7 @@ impl Fault for Mismatch<'_, '_> {
         const AVOID: &str = "a plain reinstall takes the same binary from pip's cache";
         let (Mismatch { extension, host, source }, verb) = (self, certainty.pick("was", "may have been"));
         let headline = format!("{extension} {verb} built for another version or C++ ABI of {host} than the one in use");
-        let install =
-            Remedy::new(format!("install or make a build of {extension} that matches this version of {host}"));
+        let install = Remedy::new(format!("install or make a build of it that matches this version of {host}"));
         match source {
             Source::Message(symptom) => {
                 let libs = |by| format!("gpuwhy libs {}", Text::from(by).quoted());
