@@ -170,7 +170,7 @@ fn what_is_known(case: &Case) -> Vec<Statement> {
             fault.is_by_the_stack && end == End::Signal(fault.signal) && fault.signal == signal::SEGV
         }) {
             known.push(Statement::new(
-                "the address lies at the end of its stack, which may have overflowed (ulimit -s, OMP_STACKSIZE)",
+                "the address is near the stack pointer, so the stack may have overflowed (ulimit -s, OMP_STACKSIZE)",
                 "trace",
             ));
         }

@@ -2,6 +2,7 @@
 
 use std::collections::HashMap;
 use std::fs;
+use std::ops::Range;
 use std::os::unix::fs::MetadataExt;
 
 use gpuwhy_model::{End, Fault, Fork, Level, Note, Process, Run, Text, Tool, View, Witness};
@@ -19,8 +20,8 @@ const NOBODY: u32 = 65534;
 /// So many calls are followed one by one under the command's own filters, which costs a run about a third of a second.
 const MOST_SCREENED: u32 = 10_000;
 const LONGEST_INSTRUCTION: usize = 15;
-/// The first access to a frame that does not fit lies within this distance of the stack pointer.
-const BY_THE_STACK: u64 = 1 << 20;
+/// From the stack pointer, where the first access to a frame that does not fit can lie. Fortran's frames are huge.
+const OWN_FRAME: Range<i64> = -(64 << 10)..4 << 30;
 
 pub struct Recorder {
     level: Level,
@@ -163,7 +164,8 @@ impl Recorder {
         }
         let registers = Registers::of(tid);
         live.fault_pc = registers.as_ref().map_or(0, Registers::pc);
-        let is_by_the_stack = registers.is_some_and(|registers| registers.sp().abs_diff(address) < BY_THE_STACK);
+        let is_by_the_stack =
+            registers.is_some_and(|registers| OWN_FRAME.contains(&(address.wrapping_sub(registers.sp()) as i64)));
         let code =
             if signal == libc::SIGILL { ptrace::memory(tid, live.fault_pc, LONGEST_INSTRUCTION) } else { Vec::new() };
         let mut fault = Fault {
