@@ -38,12 +38,16 @@ pub fn at(side: &Side, path: &Text) -> Result<Presence, String> {
 
 fn file(side: &Side, path: Text, metadata: &Metadata) -> File {
     let (sort, number) = (metadata.file_type(), metadata.rdev());
-    let kind = match () {
-        _ if sort.is_dir() => FileKind::Directory,
-        _ if sort.is_fifo() => FileKind::Fifo,
-        _ if sort.is_socket() => FileKind::Socket,
-        _ if sort.is_file() => FileKind::Regular,
-        _ => FileKind::Device { major: rustix::fs::major(number), minor: rustix::fs::minor(number) },
+    let kind = if sort.is_dir() {
+        FileKind::Directory
+    } else if sort.is_fifo() {
+        FileKind::Fifo
+    } else if sort.is_socket() {
+        FileKind::Socket
+    } else if sort.is_file() {
+        FileKind::Regular
+    } else {
+        FileKind::Device { major: rustix::fs::major(number), minor: rustix::fs::minor(number) }
     };
     let group = side.text("/etc/group").lines().find_map(|line| match line.split(':').collect::<Vec<_>>()[..] {
         [name, _, id, ..] if id.parse() == Ok(metadata.gid()) => Some(name.to_owned()),

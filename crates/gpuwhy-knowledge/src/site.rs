@@ -198,10 +198,12 @@ impl TryFrom<Rule> for Checked {
 
     fn try_from(rule: Rule) -> Result<Checked, &'static str> {
         let is_word = !rule.id.is_empty() && rule.id.bytes().all(|byte| byte.is_ascii_alphanumeric() || byte == b'-');
-        match () {
-            _ if !is_word => Err("an id consists of letters, digits and hyphens"),
-            _ if rule.wording.is_empty() && !rule.has_facts() => Err("a rule needs a wording or a condition"),
-            _ => Ok(Checked(Rule { has_wording: !rule.wording.is_empty(), ..rule })),
+        if !is_word {
+            Err("an id consists of letters, digits and hyphens")
+        } else if rule.wording.is_empty() && !rule.has_facts() {
+            Err("a rule needs a wording or a condition")
+        } else {
+            Ok(Checked(Rule { has_wording: !rule.wording.is_empty(), ..rule }))
         }
     }
 }

@@ -101,12 +101,9 @@ impl Check<'_> {
         for (position, elf) in self.unchecked().filter(|(position, _)| !self.is_trusted(*position)) {
             let imports = elf.imports().unwrap_or_else(|error| {
                 let lack = Lack::Validity(error.to_string());
-                found.extend((elf.identity != (0, 0)).then(|| Problem {
-                    needed_by: None,
-                    object: Some(position),
-                    lack,
-                    better: Vec::new(),
-                }));
+                if elf.identity != (0, 0) {
+                    found.push(Problem { needed_by: None, object: Some(position), lack, better: Vec::new() });
+                }
                 Vec::new()
             });
             for import in imports {

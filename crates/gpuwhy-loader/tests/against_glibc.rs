@@ -12,7 +12,7 @@ use gpuwhy_model::facts::{Lack, Load, Object, Reason};
 use proptest::prelude::*;
 use proptest::test_runner::{RngSeed, TestRunner};
 
-struct Scene {
+struct Layout {
     dir: tempfile::TempDir,
     variables: Vec<(&'static str, String)>,
 }
@@ -24,15 +24,15 @@ app() { s=$1; shift; echo "$s" | cc -w -xc - -xnone -o app -Wl,--no-as-needed,--
 main='int main(){}' old=-Wl,--disable-new-dtags new=-Wl,--enable-new-dtags
 "#;
 
-impl Scene {
-    fn new(script: &str) -> Scene {
+impl Layout {
+    fn new(script: &str) -> Layout {
         let dir = tempfile::tempdir().unwrap();
         let output = Command::new("sh").args(["-c", &format!("{TOOLS}{script}")]).current_dir(&dir).output().unwrap();
         assert!(output.status.success(), "{}", String::from_utf8_lossy(&output.stderr));
-        Scene { dir, variables: Vec::new() }
+        Layout { dir, variables: Vec::new() }
     }
 
-    fn with(mut self, name: &'static str, value: &str) -> Scene {
+    fn with(mut self, name: &'static str, value: &str) -> Layout {
         self.variables.push((name, value.to_owned()));
         self
     }
@@ -109,43 +109,43 @@ fn pair(path: &str, reason: &str) -> (String, String) {
 fn rpath_beats_the_variable_which_beats_runpath() {
     let script = |tags| format!("lib a/libx.so ''; lib b/libx.so ''; app \"$main\" a/libx.so {tags},-rpath,$PWD/a");
     assert_eq!(
-        Scene::new(&script("$old")).with("LD_LIBRARY_PATH", "b").chosen("libx.so"),
+        Layout::new(&script("$old")).with("LD_LIBRARY_PATH", "b").chosen("libx.so"),
         pair("a/libx.so", "RPATH of app")
     );
-    let scene = Scene::new(&script("$new")).with("LD_LIBRARY_PATH", "none;b");
-    assert_eq!(scene.chosen("libx.so"), pair("b/libx.so", "LD_LIBRARY_PATH"));
-    assert!(matches!(object(&scene.load(), "libx.so").losers[0].copy.reason, Reason::Runpath { .. }));
+    let layout = Layout::new(&script("$new")).with("LD_LIBRARY_PATH", "none;b");
+    assert_eq!(layout.chosen("libx.so"), pair("b/libx.so", "LD_LIBRARY_PATH"));
+    assert!(matches!(object(&layout.load(), "libx.so").losers[0].copy.reason, Reason::Runpath { .. }));
 }
 
 #[test]
 fn rpath_is_inherited_and_runpath_is_not() {
     let script =
         |tags| format!("lib a/liby.so ''; lib a/libx.so '' a/liby.so; app \"$main\" a/libx.so {tags},-rpath,$PWD/a");
-    assert_eq!(Scene::new(&script("$old")).chosen("liby.so"), pair("a/liby.so", "RPATH of app"));
-    let scene = Scene::new(&script("$new"));
-    let load = scene.load();
+    assert_eq!(Layout::new(&script("$old")).chosen("liby.so"), pair("a/liby.so", "RPATH of app"));
+    let layout = Layout::new(&script("$new"));
+    let load = layout.load();
     assert_eq!((object(&load, "liby.so").path(), load.problems[0].lack.clone()), (None, Lack::Library));
-    assert_eq!(scene.relative(&object(&load, "liby.so").not_inherited[0].path), "a/liby.so");
+    assert_eq!(layout.relative(&object(&load, "liby.so").not_inherited[0].path), "a/liby.so");
 }
 
 #[test]
 fn a_runpath_switches_inherited_rpaths_off() {
     let script =
         "lib a/liby.so ''; lib a/libx.so '' a/liby.so $new,-rpath,/none; app \"$main\" a/libx.so $old,-rpath,$PWD/a";
-    assert_eq!(object(&Scene::new(script).load(), "liby.so").path(), None);
+    assert_eq!(object(&Layout::new(script).load(), "liby.so").path(), None);
 }
 
 #[test]
 fn origin_is_the_real_directory_of_a_program() {
     let script = "lib real/lib/libx.so ''; app \"$main\" real/lib/libx.so -Wl,-rpath,'${ORIGIN}/lib'; mv app real; ln -s real/app";
-    assert_eq!(Scene::new(script).chosen("libx.so").0, "real/lib/libx.so");
+    assert_eq!(Layout::new(script).chosen("libx.so").0, "real/lib/libx.so");
 }
 
 #[test]
 fn lib_and_platform_are_expanded() {
     let script = "lib a/libx.so ''; app \"$main\" a/libx.so -Wl,-rpath,'$ORIGIN/t/$LIB/$PLATFORM'
         for l in lib lib64 lib/$(cc -print-multiarch); do for p in $(uname -m) haswell; do mkdir -p t/$l/$p; cp a/libx.so t/$l/$p; done; done";
-    assert!(Scene::new(script).chosen("libx.so").0.starts_with("t/lib"));
+    assert!(Layout::new(script).chosen("libx.so").0.starts_with("t/lib"));
 }
 
 #[test]
@@ -156,14 +156,14 @@ fn capability_subdirectories_come_first() {
         let script = format!(
             "lib a/libx.so ''; app \"$main\" a/libx.so; for s in {subdirectories}; do mkdir -p a/$s; cp a/libx.so a/$s; done"
         );
-        assert!(object(&Scene::new(&script).with("LD_LIBRARY_PATH", "a").load(), "libx.so").path().is_some());
+        assert!(object(&Layout::new(&script).with("LD_LIBRARY_PATH", "a").load(), "libx.so").path().is_some());
     }
 }
 
 #[test]
 fn an_empty_entry_is_the_current_directory() {
     assert_eq!(
-        Scene::new("lib ./libx.so ''; app \"$main\" libx.so").with("LD_LIBRARY_PATH", "/none:").chosen("libx.so").0,
+        Layout::new("lib ./libx.so ''; app \"$main\" libx.so").with("LD_LIBRARY_PATH", "/none:").chosen("libx.so").0,
         "libx.so"
     );
 }
@@ -171,36 +171,36 @@ fn an_empty_entry_is_the_current_directory() {
 #[test]
 fn a_preloaded_soname_is_used_and_a_missing_preload_is_ignored() {
     let script = "lib a/libx.so ''; lib b/libx.so ''; app \"$main\" a/libx.so $old,-rpath,$PWD/a";
-    let scene = Scene::new(script).with("LD_PRELOAD", "nothing.so b/libx.so");
-    assert_eq!(scene.chosen("libx.so"), pair("b/libx.so", "LD_PRELOAD"));
-    assert!(scene.load().caveats[0].contains("nothing.so"));
+    let layout = Layout::new(script).with("LD_PRELOAD", "nothing.so b/libx.so");
+    assert_eq!(layout.chosen("libx.so"), pair("b/libx.so", "LD_PRELOAD"));
+    assert!(layout.load().caveats[0].contains("nothing.so"));
 }
 
 #[test]
 fn another_machine_is_passed_over_but_a_corrupt_file_ends_the_search() {
     let script = "lib b/libx.so ''; app \"$main\" b/libx.so; mkdir a c; cp b/libx.so a; seq 500 > c/libx.so
         printf '\\025' | dd of=a/libx.so bs=1 seek=18 conv=notrunc";
-    assert_eq!(Scene::new(script).with("LD_LIBRARY_PATH", "a:b").chosen("libx.so").0, "b/libx.so");
-    let problem = Scene::new(script).with("LD_LIBRARY_PATH", "c:b").problem("invalid ELF header");
+    assert_eq!(Layout::new(script).with("LD_LIBRARY_PATH", "a:b").chosen("libx.so").0, "b/libx.so");
+    let problem = Layout::new(script).with("LD_LIBRARY_PATH", "c:b").problem("invalid ELF header");
     assert_eq!(problem, (Lack::Validity("not an ELF file".into()), vec!["b/libx.so".into()]));
 }
 
 #[test]
 fn a_symlink_loop_ends_one_list_only() {
     let script = "lib b/libx.so ''; lib c/libx.so ''; app \"$main\" b/libx.so $new,-rpath,$PWD/c; mkdir a; ln -s libx.so a/libx.so";
-    assert_eq!(Scene::new(script).with("LD_LIBRARY_PATH", "a:b").chosen("libx.so").0, "c/libx.so");
+    assert_eq!(Layout::new(script).with("LD_LIBRARY_PATH", "a:b").chosen("libx.so").0, "c/libx.so");
 }
 
 #[test]
 fn nodefaultlib_hides_the_system_directories() {
-    assert_eq!(Scene::new("app \"$main\" -Wl,-z,nodefaultlib").problem("libc.so.6: cannot open").0, Lack::Library);
+    assert_eq!(Layout::new("app \"$main\" -Wl,-z,nodefaultlib").problem("libc.so.6: cannot open").0, Lack::Library);
 }
 
 #[test]
 fn a_missing_version_names_the_copy_that_has_it() {
     let script = "echo 'V1{};' > 1.map; echo 'V1{}; V2{f;};' > 2.map; lib a/libx.so 'f(){}' -Wl,--version-script=1.map
         lib b/libx.so 'f(){}' -Wl,--version-script=2.map; app 'main(){f();}' b/libx.so";
-    let problem = Scene::new(script).with("LD_LIBRARY_PATH", "a:b").problem("version `V2' not found");
+    let problem = Layout::new(script).with("LD_LIBRARY_PATH", "a:b").problem("version `V2' not found");
     assert_eq!(problem, (Lack::Version("V2".into()), vec!["b/libx.so".into()]));
 }
 
@@ -211,7 +211,7 @@ fn functions_bind_lazily_and_variables_at_once() {
     {
         let script =
             format!("lib a/libx.so ''; lib b/libx.so 'f(){{}} int v=0;'; app '{source}' b/libx.so -Wl,-z,{flag}");
-        let (lack, better) = Scene::new(&script).with("LD_LIBRARY_PATH", "a:b").problem("undefined symbol");
+        let (lack, better) = Layout::new(&script).with("LD_LIBRARY_PATH", "a:b").problem("undefined symbol");
         assert!(matches!(lack, Lack::Symbol { lazy: found, .. } if found == lazy), "{source}: {lack:?}");
         assert_eq!(better, ["b/libx.so"]);
     }
@@ -219,30 +219,30 @@ fn functions_bind_lazily_and_variables_at_once() {
 
 #[test]
 fn dlopen_reuses_what_is_loaded_and_gets_symbols_from_the_program() {
-    let scene = Scene::new(
+    let layout = Layout::new(
         "lib a/libx.so ''; lib b/libx.so 'f(){}'; lib b/plugin.so 'g(){f(); host();}' b/libx.so -Wl,-rpath,$PWD/b,-z,now
          app 'host(){} main(){}' -rdynamic",
     );
     let load = |resident: &[&str]| {
         let earlier = Earlier {
-            resident: resident.iter().map(|path| Text::new(scene.dir.path().join(path))).collect(),
+            resident: resident.iter().map(|path| Text::new(layout.dir.path().join(path))).collect(),
             transient: vec![],
         };
-        scene.setting().dlopen(Some(&"app".into()), &earlier, &"b/plugin.so".into(), None)
+        layout.setting().dlopen(Some(&"app".into()), &earlier, &"b/plugin.so".into(), None)
     };
     assert_eq!(load(&[]).problems, []);
     let shadowed = load(&["a/libx.so"]);
     assert_eq!(object(&shadowed, "libx.so").chosen.as_ref().unwrap().reason, Reason::AlreadyLoaded);
-    assert_eq!(scene.relative(&shadowed.problems[0].better[0].path), "b/libx.so");
+    assert_eq!(layout.relative(&shadowed.problems[0].better[0].path), "b/libx.so");
 }
 
 #[test]
 fn a_damaged_file_gives_an_error_or_a_load() {
-    let scene = Scene::new("lib ./libx.so 'f(){puts(\"\");}'");
-    let whole = fs::read(scene.dir.path().join("libx.so")).unwrap();
+    let layout = Layout::new("lib ./libx.so 'f(){puts(\"\");}'");
+    let whole = fs::read(layout.dir.path().join("libx.so")).unwrap();
     let simulate = |bytes: &[u8]| {
-        fs::write(scene.dir.path().join("bad.so"), bytes).unwrap();
-        scene.setting().start(&"bad.so".into())
+        fs::write(layout.dir.path().join("bad.so"), bytes).unwrap();
+        layout.setting().start(&"bad.so".into())
     };
     assert!(simulate(&whole[..3000]).unwrap_err().to_string().contains("truncated"));
     let place = prop_oneof![0..1500usize, 0..whole.len()];

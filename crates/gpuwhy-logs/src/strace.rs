@@ -102,7 +102,9 @@ impl Trace {
         let text = match body {
             Body::Call(text) => text.to_owned(),
             Body::Unfinished(start) => {
-                self.unfinished.extend((self.unfinished.len() < MOST_LIVE).then(|| (tid, start.to_owned())));
+                if self.unfinished.len() < MOST_LIVE {
+                    self.unfinished.insert(tid, start.to_owned());
+                }
                 return Some(Vec::new());
             }
             Body::Resumed(rest) => self.unfinished.remove(&tid).unwrap_or_default() + rest,

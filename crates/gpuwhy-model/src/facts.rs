@@ -73,7 +73,7 @@ pub trait Question: Clone + PartialEq + Send + 'static {
     fn topic(&self) -> String;
 }
 
-/// An answer, or why it could not be had. That a thing is absent is an answer.
+/// An answer, or why it is not available. That a thing is absent is an answer.
 #[derive(Clone, Debug, Serialize, Deserialize)]
 #[cfg_attr(test, derive(schemars::JsonSchema))]
 #[serde(rename_all = "kebab-case")]

@@ -61,7 +61,9 @@ pub fn fold<'a>(hosts: impl IntoIterator<Item = &'a str>) -> String {
     };
     let mut parts = Vec::new();
     for ((before, after), mut numbers) in groups {
-        parts.extend(numbers.remove(&(0, "")).then(|| format!("{before}{after}")));
+        if numbers.remove(&(0, "")) {
+            parts.push(format!("{before}{after}"));
+        }
         let range = |run: &[(usize, &str)]| {
             if run.len() == 1 { run[0].1.into() } else { format!("{}-{}", run[0].1, run[run.len() - 1].1) }
         };

@@ -45,7 +45,7 @@ pub struct Run {
     pub notes: Vec<Note>,
     /// How often the observer stopped a process.
     pub stops: u64,
-    /// How many processes the kernel killed for want of memory meanwhile, on the whole machine. Known after a failure.
+    /// How many processes the kernel killed for lack of memory meanwhile, on the whole machine. Known after a failure.
     pub oom_kills: Option<u64>,
     /// The cgroups that the command started in, as they were then. Known after a failure.
     pub cgroups_before: Vec<Cgroup>,

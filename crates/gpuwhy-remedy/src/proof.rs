@@ -43,7 +43,9 @@ fn candidates(report: &Report, wanted: fn(&Change) -> bool) -> Vec<Link> {
         for (remedy, changes) in finding.remedies.iter().map(|remedy| &remedy.changes).enumerate() {
             let is_new = links.iter().all(|link| link.changes() != changes);
             let can_try = changes.iter().all(|change| wanted(change) && !change.edits_a_file());
-            links.extend((!changes.is_empty() && is_new && can_try).then(|| Link { finding: finding.clone(), remedy }));
+            if !changes.is_empty() && is_new && can_try {
+                links.push(Link { finding: finding.clone(), remedy });
+            }
         }
     }
     links.truncate(MOST_CANDIDATES);
@@ -209,7 +211,9 @@ fn record(report: &mut Report, tried: Vec<(Link, Experiment)>) {
     for cause in demoted {
         let why = cause.experiment.as_ref().map(Experiment::to_string).unwrap_or_default();
         report.ruled_out.insert(0, RuledOut { id: cause.id.clone(), why });
-        report.hazards.extend(is_confident(&cause).then(|| as_hazard(cause)));
+        if is_confident(&cause) {
+            report.hazards.push(as_hazard(cause));
+        }
     }
     report.conclude_saying(Situation::Unexplained, "the changes that were tried did not alter the failure");
 }

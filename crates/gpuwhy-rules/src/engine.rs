@@ -8,7 +8,8 @@
 //! - [`case`] is the evidence as a rule sees it, and [`ending`] how the job ended, read once for all rules.
 //! - A rule ([`cause`]) proposes a [`hypothesis`]: the event that it rests on, how often that event means the fault,
 //!   what the machine answers, and how the fault would show. With it goes a fault, which gives a [`description`].
-//! - [`attribution`] relates the event to the ending, with the help of [`processes`] and [`topic`].
+//! - [`attribution`] relates the event to the ending, with the help of [`processes`] and [`topic`], and gives a
+//!   [`reason`].
 //! - [`confidence`] is the table that turns all that into a confidence. [`hypotheses`] applies both to each proposal.
 //! - [`ranking`] chooses among the results, and [`blame`] says when the program itself is at fault.
 //!
@@ -26,6 +27,7 @@ pub mod hypotheses;
 pub mod hypothesis;
 pub mod processes;
 pub mod ranking;
+pub mod reason;
 pub mod remedies;
 pub mod topic;
 

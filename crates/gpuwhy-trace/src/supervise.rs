@@ -75,11 +75,14 @@ pub fn supervise<S: Sink>(
     };
 
     let end = End::from_wait_status(status);
-    let failure = match () {
-        _ if timed_out => Some(Failure::TimedOut),
-        _ if !end.is_failure() => None,
-        _ if interrupted => Some(Failure::Interrupted),
-        _ => Some(Failure::Status),
+    let failure = if timed_out {
+        Some(Failure::TimedOut)
+    } else if !end.is_failure() {
+        None
+    } else if interrupted {
+        Some(Failure::Interrupted)
+    } else {
+        Some(Failure::Status)
     };
     Ending { end, failure }
 }

@@ -63,7 +63,9 @@ pub fn start(
     );
     file.write_all(PROBE)?;
     let program = Text::new(format!("/proc/self/fd/{}", file.as_raw_fd()));
-    report.notes.extend(runtimes.is_empty().then(|| "there is no runtime to probe".into()));
+    if runtimes.is_empty() {
+        report.notes.push("there is no runtime to probe".into());
+    }
     for (name, library) in runtimes {
         let once = |_: &Setup| {
             let (command, watching) = (

@@ -170,10 +170,12 @@ fn evidence_in(output: &[u8]) -> Option<Result<Evidence, gpuwhy_model::FormatErr
 /// From `sinfo`'s word for a node. A star means that it does not respond.
 fn unavailable(state: &str) -> Option<NodeState> {
     let is = |starts: &[&str]| starts.iter().any(|start| state.starts_with(start));
-    match () {
-        _ if is(&["drain", "maint", "fail", "inval", "reboot"]) => Some(NodeState::Drained),
-        _ if is(&["down", "unk", "future"]) || state.ends_with(['*', '~', '%']) => Some(NodeState::Dead),
-        _ => None,
+    if is(&["drain", "maint", "fail", "inval", "reboot"]) {
+        Some(NodeState::Drained)
+    } else if is(&["down", "unk", "future"]) || state.ends_with(['*', '~', '%']) {
+        Some(NodeState::Dead)
+    } else {
+        None
     }
 }
 

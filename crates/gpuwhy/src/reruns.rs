@@ -109,7 +109,9 @@ pub fn finish(lab: &Lab, report: &mut Report) {
         shown.any(|shown| shown.changed.failed < shown.changed.runs && shown.without.failed < shown.without.runs);
     let warning =
         "what the run with the change built or cached may still be there; clear it before you rely on this command";
-    report.notes.extend((has_stuck && lab.build_directory_option.is_none()).then(|| warning.into()));
+    if has_stuck && lab.build_directory_option.is_none() {
+        report.notes.push(warning.into());
+    }
 }
 
 /// The report of a failure that the observer hides, with what the observed run showed of its libraries.

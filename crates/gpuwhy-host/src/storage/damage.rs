@@ -51,10 +51,12 @@ fn last_read(side: &Side, question: &DamageIn, path: &Text, file: &Metadata) -> 
     let is_stamped = stamp.flatten().is_some_and(|stamp| is_in_run(side, modified(&stamp)));
     let mount = side.evidence.view(question.who).and_then(|view| view.mount_of(path));
     let keeps_times = mount.is_some_and(|mount| !mount.has("noatime") && !mount.has("ro"));
-    match () {
-        _ if is_stamped || (read > written && may_be_in_run(side, read)) => LastRead::InThisRun,
-        _ if keeps_times && read <= written && !may_be_in_run(side, read) => LastRead::NotSinceWritten,
-        _ => LastRead::Unknown,
+    if is_stamped || (read > written && may_be_in_run(side, read)) {
+        LastRead::InThisRun
+    } else if keeps_times && read <= written && !may_be_in_run(side, read) {
+        LastRead::NotSinceWritten
+    } else {
+        LastRead::Unknown
     }
 }
 

@@ -74,13 +74,13 @@ impl Format {
                     false => [elf::EM_X86_64, elf::EM_386],
                 };
                 let is_processor = [elf::EM_X86_64, elf::EM_AARCH64, elf::EM_PPC64].contains(&layout.machine);
-                match () {
-                    _ if layout.loaded.max(layout.sections) > size => Some(Flaw::CutShort),
+                if layout.loaded.max(layout.sections) > size {
+                    Some(Flaw::CutShort)
+                } else if layout.sections == size && bytes(size.saturating_sub(128), 128)? == [0; 128] {
                     // A crash can leave a file with its length and without its last blocks.
-                    _ if layout.sections == size && bytes(size.saturating_sub(128), 128)? == [0; 128] => {
-                        Some(Flaw::Garbled)
-                    }
-                    _ => (is_library && is_processor && !native.contains(&layout.machine)).then_some(Flaw::Foreign),
+                    Some(Flaw::Garbled)
+                } else {
+                    (is_library && is_processor && !native.contains(&layout.machine)).then_some(Flaw::Foreign)
                 }
             }
         }

@@ -11,7 +11,7 @@ use crate::{Answer, Side};
 const MOST_TOOLS: usize = 24;
 
 /// A path, and the variable or option that leads to it.
-type Lead = (Text, Option<String>);
+type Candidate = (Text, Option<String>);
 
 pub fn tools(side: &Side, question: &BuildTools) -> Answer<BuildTools> {
     let family = question.family;
@@ -55,11 +55,11 @@ fn failed<'a>(side: &Side<'a>, family: ToolFamily) -> Option<&'a Process> {
 }
 
 /// In the order that builds heed them. Of `PATH`, only the first counts.
-fn named(side: &Side, family: ToolFamily) -> Vec<Lead> {
+fn named(side: &Side, family: ToolFamily) -> Vec<Candidate> {
     let name = family.names()[0];
-    let lead = |path: Text, via: &str| (side.absolute(&path).tidy(), Some(via.to_owned()));
-    let roots = |variables: &[&str]| -> Vec<Lead> {
-        let each = |variable: &&str| Some(lead(side.variable(variable)?.join("bin").join(name), variable));
+    let candidate = |path: Text, via: &str| (side.absolute(&path).tidy(), Some(via.to_owned()));
+    let roots = |variables: &[&str]| -> Vec<Candidate> {
+        let each = |variable: &&str| Some(candidate(side.variable(variable)?.join("bin").join(name), variable));
         variables.iter().filter_map(each).collect()
     };
     let program = |value: &Text, via: &str| {
@@ -68,9 +68,9 @@ fn named(side: &Side, family: ToolFamily) -> Vec<Lead> {
             true => value.clone(),
             false => side.programs_named(&value.lossy()).into_iter().next()?,
         };
-        family.has(&path).then(|| lead(path, via))
+        family.has(&path).then(|| candidate(path, via))
     };
-    let programs = |variables: &[&str]| -> Vec<Lead> {
+    let programs = |variables: &[&str]| -> Vec<Candidate> {
         let each = |variable: &&str| program(words(side.variable(variable)?.bytes()).first()?, variable);
         variables.iter().filter_map(each).collect()
     };
@@ -90,9 +90,9 @@ fn named(side: &Side, family: ToolFamily) -> Vec<Lead> {
         }
         ToolFamily::Assembler | ToolFamily::Linker => {
             let options = Invocation::driver_above(side).map(|driver| driver.values("-B")).unwrap_or_default();
-            let by_option = options.into_iter().map(|(directory, flag)| lead(directory.join(name), &flag));
+            let by_option = options.into_iter().map(|(directory, flag)| candidate(directory.join(name), &flag));
             let entries = side.variable("COMPILER_PATH").into_iter().flat_map(Text::entries);
-            by_option.chain(entries.map(|entry| lead(entry.join(name), "COMPILER_PATH"))).chain(on_path).collect()
+            by_option.chain(entries.map(|entry| candidate(entry.join(name), "COMPILER_PATH"))).chain(on_path).collect()
         }
     }
 }

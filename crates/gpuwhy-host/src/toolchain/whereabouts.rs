@@ -87,7 +87,7 @@ fn sightings(
         }
     }
     let mut neighbours = order.iter().flat_map(|directory| side.root.list(directory.path.join(name.dir())));
-    found.similar = neighbours.find(|path| is_slip(path.name().as_bytes(), name.name().as_bytes()));
+    found.similar = neighbours.find(|path| is_typo(path.name().as_bytes(), name.name().as_bytes()));
     found
 }
 
@@ -99,8 +99,8 @@ fn is_installation(side: &Side, prefix: &Text) -> bool {
     *prefix == "/usr" || *prefix == "/usr/local" || !is_source
 }
 
-/// One letter more, less or other, two swapped, or another case. Digits tell releases apart, and are no slip.
-fn is_slip(one: &[u8], other: &[u8]) -> bool {
+/// Edit distance 1, a swap or another case. Digits are left alone: those mark versions, not typos.
+fn is_typo(one: &[u8], other: &[u8]) -> bool {
     let start = one.iter().zip(other).take_while(|(a, b)| a == b).count();
     let (one, other) = (&one[start..], &other[start..]);
     let end = one.iter().rev().zip(other.iter().rev()).take_while(|(a, b)| a == b).count();
@@ -115,9 +115,9 @@ fn is_slip(one: &[u8], other: &[u8]) -> bool {
 #[cfg(test)]
 mod tests {
     #[test]
-    fn a_slip_is_one_edit() {
-        let slips = |other: &str| super::is_slip(b"verbs.h", other.as_bytes());
-        assert!(["verb.h", "verbbs.h", "vrebs.h", "varbs.h", "VERBS.h"].into_iter().all(slips));
-        assert!(!["verbs.h", "verbs2.h", "verbs_exp.h", "vars.h"].into_iter().any(slips));
+    fn a_typo_is_one_edit() {
+        let is_near = |other: &str| super::is_typo(b"verbs.h", other.as_bytes());
+        assert!(["verb.h", "verbbs.h", "vrebs.h", "varbs.h", "VERBS.h"].into_iter().all(is_near));
+        assert!(!["verbs.h", "verbs2.h", "verbs_exp.h", "vars.h"].into_iter().any(is_near));
     }
 }

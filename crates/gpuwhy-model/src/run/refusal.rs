@@ -1,4 +1,4 @@
-//! What the kernel refused a process for want of a resource, or on a filter's orders.
+//! What the kernel refused a process for lack of a resource, or on a filter's orders.
 
 use serde::{Deserialize, Serialize};
 

@@ -63,7 +63,9 @@ impl Gap {
                 left_out.push(Unchecked { what: format!("the limit {}", is.name), why });
             }
             let difference = Difference::new("limit", &is.name, show(was.soft), show(is.soft));
-            found.extend((reachable != is.soft).then(|| (Part::Limit(is.name.clone(), reachable), difference)));
+            if reachable != is.soft {
+                found.push((Part::Limit(is.name.clone(), reachable), difference));
+            }
         }
         found.sort_by_key(|(part, difference)| match part {
             Part::Limit(..) => suspicion("PATH"),

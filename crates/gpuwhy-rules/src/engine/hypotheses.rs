@@ -6,13 +6,14 @@
 use gpuwhy_knowledge::Kind;
 use gpuwhy_model::{Attribution, Confidence, Finding, Note, Process, Role, Severity, Statement};
 
-use super::attribution::{Reason, Relation, attribute};
+use super::attribution::{Relation, attribute};
 use super::case::Case;
 use super::cause::Cause;
 use super::confidence::{confidence, of_hazard};
 use super::description::{Certainty, Description, Fault};
 use super::ending::Nature;
 use super::hypothesis::{Answer, Event, Hypothesis, Likelihood, Need};
+use super::reason::Reason;
 
 /// What the machine says of one cause, whatever was run. `check` and the rule for a failure share it.
 pub enum Machine<F> {

@@ -6,11 +6,11 @@ use gpuwhy_model::{Evidence, Process, Situation, Statement, Survey, Text};
 
 use super::{Conclusion, picture};
 use crate::causes::{all_causes, drivers};
-use crate::engine::attribution::Reason;
 use crate::engine::case::Case;
 use crate::engine::cause::CauseId::{self, *};
 use crate::engine::hypotheses::{Assessed, Results, Status};
 use crate::engine::ranking::standing;
+use crate::engine::reason::Reason;
 use crate::rules;
 
 const OF_THE_NODE: [CauseId; 12] = [

@@ -164,8 +164,10 @@ impl Recorder {
         }
         let registers = Registers::of(tid);
         live.fault_pc = registers.as_ref().map_or(0, Registers::pc);
-        let is_by_the_stack =
-            registers.is_some_and(|registers| OWN_FRAME.contains(&(address.wrapping_sub(registers.sp()) as i64)));
+        // With no room for the handler's frame either, the kernel sends a second SIGSEGV, which has no address.
+        let is_by_the_stack = registers
+            .is_some_and(|registers| OWN_FRAME.contains(&(address.wrapping_sub(registers.sp()) as i64)))
+            || (address == 0 && live.process.fault.as_ref().is_some_and(|earlier| earlier.is_by_the_stack));
         let code =
             if signal == libc::SIGILL { ptrace::memory(tid, live.fault_pc, LONGEST_INSTRUCTION) } else { Vec::new() };
         let mut fault = Fault {

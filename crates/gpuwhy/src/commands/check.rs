@@ -68,7 +68,9 @@ pub fn leave_out(report: &mut Report, ignored: &[String]) {
     };
     let mut ids: Vec<String> = report.hazards.extract_if(.., is_ignored).map(|hazard| hazard.id).collect();
     ids.dedup();
-    report.notes.extend((!ids.is_empty()).then(|| format!("ignored: {}", ids.join(", "))));
+    if !ids.is_empty() {
+        report.notes.push(format!("ignored: {}", ids.join(", ")));
+    }
     if report.verdict == Verdict::HazardsFound && report.hazards.is_empty() {
         report.conclude(Situation::NothingFailed);
     }

@@ -84,10 +84,9 @@ fn clean(options: cli::Clean) -> Result<i32> {
         return dialogue.end(Action::done(None, "there is no orphan to clear; gpuwhy shm shows what is there"), None);
     }
     let mut steps = if plan.is_empty() { Vec::new() } else { plan.shown.clone() };
-    steps
-        .extend((!objects.is_empty()).then(|| {
-            (format!("remove {}", counted(objects.len() as u64, "abandoned System V object")), String::new())
-        }));
+    if !objects.is_empty() {
+        steps.push((format!("remove {}", counted(objects.len() as u64, "abandoned System V object")), String::new()));
+    }
     let heading = if options.discard { "For good, without a quarantine:" } else { "Into the quarantine:" };
     let action = match dialogue.propose(heading, steps, &options.consent)? {
         Some(why) => Action::not_done(why),

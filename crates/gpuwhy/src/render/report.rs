@@ -107,6 +107,7 @@ fn outcome(report: &Report) -> Option<&'static str> {
     match report.outcome? {
         JobOutcome::Failed if report.error.is_some() || is_about_a_failure => None,
         JobOutcome::Failed => Some("the job failed"),
+        JobOutcome::Succeeded | JobOutcome::Unknown if report.causes.is_empty() && report.run.is_none() => None,
         JobOutcome::Succeeded => Some("the job succeeded"),
         JobOutcome::Cancelled => Some("the job was cancelled"),
         JobOutcome::Running => Some("the job is still running"),

@@ -19,7 +19,7 @@ pub fn library_tree(load: &Load) -> String {
     text
 }
 
-fn branch(load: &Load, index: usize, lead: &str, indent: &str, text: &mut String) {
+fn branch(load: &Load, index: usize, prefix: &str, indent: &str, text: &mut String) {
     let object = &load.objects[index];
     let outcome = match &object.chosen {
         Some(chosen)
@@ -36,7 +36,7 @@ fn branch(load: &Load, index: usize, lead: &str, indent: &str, text: &mut String
         ),
         None => format!(" => {}", paint(RED, "not found")),
     };
-    *text += &format!("{lead}{}{outcome}\n", paint(BOLD, &object.name.to_string()));
+    *text += &format!("{prefix}{}{outcome}\n", paint(BOLD, &object.name.to_string()));
 
     let children: Vec<usize> =
         (0..load.objects.len()).filter(|child| load.objects[*child].parent == Some(index)).collect();

@@ -26,7 +26,7 @@ pub struct Sightings {
     pub installed: Vec<Contender>,
     /// Those in the source tree, or in a directory of some package's own below `include`.
     pub others: Vec<Contender>,
-    /// A file on the search path whose name is one slip of the hand away.
+    /// A file on the search path whose name is one typo away.
     pub similar: Option<Text>,
 }
 

@@ -11,7 +11,9 @@ use crate::engine::prelude::*;
 pub fn layers(case: &Case) -> Vec<Layer> {
     let Some(gpus) = case.ask(GpuCensus { who: Who::Shell }) else { return Vec::new() };
     let mut hardware = cards(gpus);
-    hardware.extend((gpus.nvswitches > 0).then(|| format!("{} x NVSwitch", gpus.nvswitches)));
+    if gpus.nvswitches > 0 {
+        hardware.push(format!("{} x NVSwitch", gpus.nvswitches));
+    }
     hardware.extend(gpus.node("/dev/dxg").map(|_| "those of Windows, through /dev/dxg".to_owned()));
     hardware.extend(in_use(case).iter().flat_map(reach));
     let layers = [("GPUs", hardware), ("driver", driver(gpus))].into_iter().filter(|(_, parts)| !parts.is_empty());

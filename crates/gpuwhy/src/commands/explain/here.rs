@@ -33,9 +33,12 @@ pub fn settle(logs: Evidence, origin: Origin) -> Result<Report> {
             taken += 1;
         }
     }
-    notes.extend((taken > 0).then(|| {
-        format!("{} as the log records, and the rest as this shell has", counted(taken, "variable") + " taken")
-    }));
+    if taken > 0 {
+        notes.push(format!(
+            "{} as the log records, and the rest as this shell has",
+            counted(taken, "variable") + " taken"
+        ));
+    }
     let short = |name: &str| name.split('.').next().unwrap_or_default().to_lowercase();
     if let Some(other) =
         origin.hosts.first().filter(|_| origin.hosts.iter().all(|host| short(host) != short(&evidence.hostname)))

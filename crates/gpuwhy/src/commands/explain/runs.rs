@@ -82,7 +82,10 @@ impl Runs {
 fn summary(rank: u32, ranks: &Ranks) -> String {
     let parts = [
         (1, format!("rank {rank} on {} failed first", ranks.first_node)),
-        (ranks.alike - 1, format!("{} failed alike, on {}", counted(ranks.alike - 1, "other"), ranks.nodes)),
+        (
+            ranks.alike - 1,
+            format!("{} failed the same way, on {}", counted(ranks.alike - 1, "other rank"), ranks.nodes),
+        ),
         (ranks.failed_otherwise, format!("{} ended in another way", ranks.failed_otherwise)),
         (ranks.passed, format!("{} passed", ranks.passed)),
     ];

@@ -206,6 +206,8 @@ cpu_trap_of_the_programs_own() {
 
 # scenario limit_on_the_stack_is_no_bug; expect: undetermined
 limit_on_the_stack_is_no_bug() {
-  app relax <<< 'int main(void) { volatile char grid[4 << 20]; grid[0] = 0; return grid[0]; }'
+  app relax <<< '#include <signal.h>
+int step(void) { volatile char grid[4 << 20]; grid[0] = 0; return grid[0]; }
+int main(void) { signal(SIGSEGV, _exit); return step(); }'
   healthy prlimit --stack=$((8 << 20)) ./relax; broken prlimit --stack=$((1 << 20)) ./relax
 }

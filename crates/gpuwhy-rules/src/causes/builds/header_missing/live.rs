@@ -37,8 +37,8 @@ pub fn look<'a>(
 
     let cwd = &case.evidence.context(who)?.cwd;
     let own = found.others.iter().find(|copy| copy.path.is_under(cwd)).filter(|_| package.is_none() && !in_angles);
-    let slip = found.similar.as_ref().filter(|_| copies.is_empty() && !Package::is_listed(header));
-    let acquittal = match (own, slip) {
+    let typo = found.similar.as_ref().filter(|_| copies.is_empty() && !Package::is_listed(header));
+    let own_mistake = match (own, typo) {
         (Some(own), _) => {
             Some(format!("{} is the project's own, and its build does not name that directory", own.path))
         }
@@ -47,14 +47,14 @@ pub fn look<'a>(
         }
         _ => None,
     };
-    if let Some(says) = acquittal {
+    if let Some(says) = own_mistake {
         hypotheses.blame_program(confirmed(case, message.with(Rare)), Statement::new(says, "include search order"));
         return Some(());
     }
     if copies.is_empty() && package.is_none() {
         return None;
     }
-    let is_sure = is_sure && slip.is_none() && !super::is_compiled_at_run_time(message.symptom);
+    let is_sure = is_sure && typo.is_none() && !super::is_compiled_at_run_time(message.symptom);
     let hypothesis = confirmed(case, if is_sure { message } else { message.at_most(Usual) });
     hypotheses.propose(hypothesis, &super::Missing::Header(header, Some((who, copies))));
     Some(())

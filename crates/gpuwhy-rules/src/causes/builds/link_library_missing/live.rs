@@ -31,14 +31,14 @@ pub fn look<'a>(
     let mut copies = Vec::from_iter(found.installed.iter().chain(&found.others));
     copies.sort_by_key(|copy| (!found.installed.contains(copy), !is_linkable(copy)));
     let package = Package::of_library(library);
-    let slip = found.similar.as_ref().filter(|_| copies.is_empty() && !Package::is_listed(library));
-    if let Some(similar) = slip.filter(|_| package.is_none() && library.len() > 4) {
+    let typo = found.similar.as_ref().filter(|_| copies.is_empty() && !Package::is_listed(library));
+    if let Some(similar) = typo.filter(|_| package.is_none() && library.len() > 4) {
         let says = format!("no {file} was found anywhere, but there is {similar}");
         hypotheses.blame_program(confirmed(case, message.with(Rare)), Statement::new(says, "link search order"));
         return Some(());
     }
 
-    let is_sure = !found.installed.is_empty() || (package.is_some() && slip.is_none());
+    let is_sure = !found.installed.is_empty() || (package.is_some() && typo.is_none());
     let hypothesis = confirmed(case, if is_sure { message } else { message.at_most(Usual) });
     hypotheses
         .propose(hypothesis, &Missing { library, file: file.into(), is_named: true, searched: Some((who, copies)) });

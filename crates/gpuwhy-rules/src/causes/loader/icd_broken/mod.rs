@@ -82,7 +82,9 @@ fn from_load<'a>(case: &Case<'a>, drivers: &Drivers<'a>, driver: &'a Driver, loa
 
 fn strays<'a>(case: &Case<'a>, drivers: &Drivers<'a>, library: &Text) -> Option<&'a Strays> {
     let mut near = Vec::from_iter(drivers.process.map(|process| process.program.clone()));
-    near.extend(library.path().is_absolute().then(|| library.dir()));
+    if library.path().is_absolute() {
+        near.push(library.dir());
+    }
     case.ask(StrayCopies { who: drivers.who, name: Text::new(&*library.name()), near })
 }
 
