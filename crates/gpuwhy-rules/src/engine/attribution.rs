@@ -124,7 +124,12 @@ fn may_not_be_the_end(case: &Case, symptom: &Symptom) -> bool {
     let is_only_a_line = case.ending.error.is_some_and(|error| error.weight <= Weight::Error);
     let is_reported =
         case.evidence.run.is_some() || case.evidence.output.timeline.iter().any(|it| !it.wrappers.is_empty());
-    case.symptoms(kind::FELL_BACK).any(|way| way.place == Place::After && !way.soft)
+    // After a fatal error and before its wrapper, such words are those of the steps that ran beside it.
+    let is_fatal = case.ending.error.is_some_and(|error| error.weight == Weight::Fatal);
+    let last_report =
+        case.evidence.output.timeline.as_ref().and_then(|it| it.outcome_line.as_ref()).filter(|_| is_fatal);
+    let is_last = |way: &Symptom| last_report.is_none_or(|report| report.number < way.quoted().number);
+    case.symptoms(kind::FELL_BACK).any(|way| way.place == Place::After && !way.soft && is_last(way))
         || (symptom.field(field::SURVIVABLE).is_some() && is_only_a_line && is_reported)
 }
 

@@ -128,10 +128,17 @@ impl<'a> Case<'a> {
         self.symptoms(kind).filter_map(|symptom| Some(Match::new(symptom, grade(symptom)?))).collect()
     }
 
-    /// The message that speaks best for a cause.
+    /// The message that speaks best for a cause. Of equals it is the one in the ending, and otherwise the first.
     pub fn best(&self, matches: impl IntoIterator<Item = Match<'a>>) -> Option<Match<'a>> {
         matches.into_iter().min_by_key(|Match { symptom, likelihood, need }| {
-            (was_passed(symptom), *need, Reverse(*likelihood), symptom.soft, self.position(symptom))
+            (
+                was_passed(symptom),
+                *need,
+                Reverse(*likelihood),
+                symptom.soft,
+                symptom.place != Place::Ending,
+                self.position(symptom),
+            )
         })
     }
 

@@ -77,7 +77,8 @@ fn every_form_says_the_outcome_and_the_hypotheses() {
         (JobOutcome::Unknown, "nothing says how"),
     ] {
         let mut report = Report { outcome: Some(outcome), hypotheses: vec![assessment.clone()], ..Report::default() };
-        report.conclude(Situation::NothingFailed);
+        report.causes.push(Finding::default());
+        report.conclude(Situation::Unexplained);
         for form in forms(&report) {
             assert!(form.contains(sentence) && form.contains("not the cause; survived: training went on"), "{form}");
         }
