@@ -86,9 +86,9 @@ pub fn with_place(statement: &Statement) -> String {
     }
 }
 
-/// Either of them may have been cut short, or joined from wrapped lines.
+/// Either of them may have been cut short, joined from wrapped lines, or given plain quotation marks.
 fn is_part_of(line: &Line, error: &RealError) -> bool {
-    let squeezed = |text: &str| Vec::from_iter(text.trim_matches('…').split_whitespace()).join(" ");
+    let squeezed = |text: &str| text.replace(|c: char| !c.is_alphanumeric(), "");
     let (quoted, whole) = (squeezed(&line.text), squeezed(&error.text));
     if error.text.lines().any(|shown| squeezed(shown) == quoted) {
         return true;
