@@ -53,7 +53,11 @@ pub(super) fn superseded(case: &Case, process: &Process) -> bool {
     let executed_after = |other: &Process| ended_since.clone().any(|ended| other.executed_after == Some(ended.id));
     // A launcher's other ranks can also be that late. They fail alike, or it ends them.
     let is_peer = |other: &Process| other.program == process.program || was_told_to_end(other);
-    let came_after = |other: &Process| other.id >= next || (executed_after(other) && !is_peer(other));
+    let rank = |process: &Process| process.context.as_ref()?.environment.rank();
+    let is_other_rank =
+        |other: &Process| other.parent == process.parent && rank(process).is_some() && rank(other) != rank(process);
+    let came_after =
+        |other: &Process| !is_other_rank(other) && (other.id >= next || (executed_after(other) && !is_peer(other)));
     case.processes()
         .iter()
         .any(|other| came_after(other) && failure_reached_the_top(case, other) && other.failed() && !is_helper(other))

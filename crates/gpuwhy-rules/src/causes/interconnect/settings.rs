@@ -3,7 +3,7 @@
 use std::fmt;
 
 use gpuwhy_model::facts::Transports;
-use gpuwhy_model::{Change, Role};
+use gpuwhy_model::{Change, Process, Role};
 
 use crate::engine::prelude::*;
 
@@ -134,4 +134,10 @@ impl fmt::Display for Setting {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
         write!(f, "{}={}", self.variable, self.value)
     }
+}
+
+/// The process that failed, if it had begun to load Open MPI's components. Open MPI's own message can get lost on its
+/// way to mpirun, and then only the settings say why `MPI_Init` failed.
+pub fn failed_in_open_mpi<'a>(case: &Case<'a>) -> Option<&'a Process> {
+    case.user_of(&["mca_pml_", "mca_btl_"])
 }

@@ -211,3 +211,11 @@ int step(void) { volatile char grid[4 << 20]; grid[0] = 0; return grid[0]; }
 int main(void) { signal(SIGSEGV, _exit); return step(); }'
   healthy prlimit --stack=$((8 << 20)) ./relax; broken prlimit --stack=$((1 << 20)) ./relax
 }
+
+# On a busy machine, a launcher starts one rank only after another has failed, and then ends it.
+# scenario limit_on_files_before_a_late_rank; expect: fd-limit
+limit_on_files_before_a_late_rank() {
+  app reader <<< 'int main(void) { for (int i = 0; i < 200; i++) if (!fopen("/dev/null", "r")) return 1; }'
+  local job=(sh -c 'RANK=0 ./reader || { RANK=1 sh -c "kill \$\$"; exit 1; }')
+  healthy "${job[@]}"; ulimit -Sn 100; broken "${job[@]}"
+}

@@ -155,6 +155,12 @@ open_mpi_only_self_unheard() {
   build_mpi_program; healthy mpirun --quiet -n 2 ./barrier; export OMPI_MCA_btl=self; broken mpirun --quiet -n 2 ./barrier
 }
 
+# scenario open_mpi_subnet_absent_unheard; expect: wrong-network-interface; names: 10.9.0.0/16; needs: ip mpirun mpicc
+open_mpi_subnet_absent_unheard() {
+  build_mpi_program; export OMPI_MCA_btl=self,tcp; healthy mpirun --quiet --mca btl_tcp_if_include 127.0.0.0/8 -n 2 ./barrier
+  broken mpirun --quiet --mca btl_tcp_if_include 10.9.0.0/16 -n 2 ./barrier
+}
+
 # scenario launcher_of_open_mpi; expect: mpi-mismatch; names: mpich/bin; needs: ip mpirun mpicc python3; also: prove fix; also at: plain
 launcher_of_open_mpi() {
   build_mpi_program; other_mpi; healthy mpich/bin/mpirun -n 2 ./pair; broken mpirun -n 2 ./pair; cured mpirun -n 2 ./pair

@@ -8,7 +8,7 @@ use gpuwhy_model::{Process, Role};
 
 use super::Unavailable;
 use crate::causes::interconnect::ports;
-use crate::causes::interconnect::settings::Setting;
+use crate::causes::interconnect::settings::{Setting, failed_in_open_mpi};
 use crate::engine::prelude::*;
 
 /// The messages that the state of the machine can explain.
@@ -111,9 +111,9 @@ pub fn look<'a>(case: &Case<'a>, who: Who) -> Machine<Unavailable<'a>> {
     }
 }
 
-/// A process that began to load Open MPI's components, with a setting that `MPI_Init` does not get past.
+/// A setting that `MPI_Init` does not get past.
 pub fn stopped_open_mpi<'a>(case: &Case<'a>) -> Option<(&'a Process, Request)> {
-    let process = case.culprit().filter(|process| process.code().any(|file| file.name().starts_with("mca_")))?;
+    let process = failed_in_open_mpi(case)?;
     let is_fatal = |request: &Request| request.is_fatal && request.setting.variable.starts_with("OMPI_");
     Some((process, requests(case, process.who()).into_iter().find(is_fatal)?))
 }

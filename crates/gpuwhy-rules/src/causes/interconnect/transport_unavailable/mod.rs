@@ -28,7 +28,7 @@ impl Fault for Unavailable<'_> {
 
 fn rule<'a>(case: &Case<'a>, hypotheses: &mut Hypotheses<'_, 'a>) {
     hypotheses.explain(live::MESSAGES, case.culprit(), || live::look(case, case.who()));
-    // Open MPI's own message can get lost on its way to mpirun.
+
     if let Some((process, request)) = live::stopped_open_mpi(case) {
         hypotheses.propose(Hypothesis::in_process(process), &Unavailable::Requested(request));
     }

@@ -2,11 +2,12 @@
 
 use std::net::{IpAddr, Ipv4Addr};
 
+use gpuwhy_model::Process;
 use gpuwhy_model::facts::{Interface, Interfaces};
 
 use super::{AVOID, WrongInterface, is_bridge};
 use crate::causes::interconnect::ports;
-use crate::causes::interconnect::settings::Setting;
+use crate::causes::interconnect::settings::{Setting, failed_in_open_mpi};
 use crate::engine::prelude::*;
 use crate::support::place::slurm_job;
 
@@ -78,6 +79,18 @@ pub struct Choice<'a> {
 
 pub fn look<'a>(case: &Case<'a>, who: Who) -> Machine<WrongInterface<'a>> {
     choices(case, who).into_iter().min_by_key(|choice| !choice.is_fatal).map(WrongInterface::Chosen).into()
+}
+
+/// A choice that `MPI_Init` does not get past, since the ranks have only TCP to reach each other.
+pub fn stopped_open_mpi<'a>(case: &Case<'a>) -> Option<(&'a Process, Choice<'a>)> {
+    let process = failed_in_open_mpi(case)?;
+    let who = process.who();
+    let btl = Setting::of(case, who, "OMPI_MCA_btl").filter(|btl| !btl.excludes())?;
+    let has_peers = case.variable(who, "OMPI_COMM_WORLD_SIZE").is_some_and(|size| *size != "1");
+    let needs_tcp = has_peers && btl.names().iter().all(|name| ["self", "tcp"].contains(name));
+    let is_fatal =
+        |choice: &Choice| needs_tcp && choice.is_fatal && choice.setting.variable == "OMPI_MCA_btl_tcp_if_include";
+    Some((process, choices(case, who).into_iter().find(is_fatal)?))
 }
 
 pub fn choices<'a>(case: &Case<'a>, who: Who) -> Vec<Choice<'a>> {

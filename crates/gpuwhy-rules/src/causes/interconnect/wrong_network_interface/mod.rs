@@ -34,6 +34,9 @@ impl Fault for WrongInterface<'_> {
 
 fn rule<'a>(case: &Case<'a>, hypotheses: &mut Hypotheses<'_, 'a>) {
     hypotheses.explain(live::MESSAGES, case.culprit(), || live::look(case, case.who()));
+    if let Some((process, choice)) = live::stopped_open_mpi(case) {
+        hypotheses.propose(Hypothesis::in_process(process), &WrongInterface::Chosen(choice));
+    }
     from_message(case, hypotheses);
 }
 
