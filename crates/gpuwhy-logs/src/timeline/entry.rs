@@ -137,7 +137,9 @@ fn paragraph<'a>(rows: &[&'a Row]) -> Option<Block<'a>> {
 pub fn weigh(row: &Row) -> Option<(Form, Weight)> {
     if let Some(marked) = row.says.and_then(weigh_mark) {
         // "WARNING: Killed" is rare, but "INFO training failed" and "W… closing signal SIGTERM" are not.
-        let is_excused = row.tone == Tone::Warning && marked.1 == Weight::Echo;
+        // The kernel's "due to previous error" is about no job.
+        let is_excused =
+            row.tone == Tone::Warning && marked.1 == Weight::Echo || row.is_kernel && row.says == Some(Says::Wrapper);
         // A crash is told with addresses, and a script's `exit` in the shell's trace.
         let is_quoted = row.tone == Tone::Filler && !matches!(row.says, Some(Says::ExitFailure | Says::Crashed));
         return (!is_excused && !is_quoted).then_some(marked);

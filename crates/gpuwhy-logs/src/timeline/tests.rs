@@ -185,3 +185,8 @@ fn a_box_or_a_rule_as_wide_as_a_terminal_is_no_line_that_was_cut() {
         assert_eq!(timeline(&(drawn + "KeyError: 'lr'\n")).ending.unwrap().text(), "KeyError: 'lr'");
     }
 }
+
+#[test]
+fn a_wrappers_words_in_the_kernels_log_are_no_failure() {
+    assert_ends("[    4.032873] ACPI Error: Aborting method PMC due to previous error (AE_NOT_EXIST)\n", Unknown, "");
+}
