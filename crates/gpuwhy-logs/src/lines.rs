@@ -16,8 +16,12 @@ impl LineBuffer {
         LineBuffer { pending: Vec::new(), block }
     }
 
-    pub fn feed(&mut self, bytes: &[u8], mut take: impl FnMut(&[u8])) {
-        for piece in bytes.chunks(LONGEST_LINE) {
+    /// A block is filled exactly, so that where it ends does not depend on how a pipe delivered the bytes.
+    pub fn feed(&mut self, mut bytes: &[u8], mut take: impl FnMut(&[u8])) {
+        while !bytes.is_empty() {
+            let room = if self.pending.len() < self.block { self.block - self.pending.len() } else { LONGEST_LINE };
+            let piece;
+            (piece, bytes) = bytes.split_at(room.min(bytes.len()));
             self.pending.extend_from_slice(piece);
             if self.pending.len() < self.block {
                 continue;

@@ -55,14 +55,14 @@ const DECORATIONS: &[&str] = &[
     "sed 's/^/[1,0]<stderr>:/'",
     "fold -s -w 72 | sed 's/^/gpu01.cluster.org: [3] /'",
     "fold -s -w 72 | sed 's/^/[2026-01-02 03:04:05] (Worker pid=12) /'",
-    "{ yes 'compiling a file' | head -50000; fold -s -w 72; yes ---- | head -90000; }",
+    "{ yes 'compiling a file' | head -45000; fold -s -w 72; yes ---- | head -15000; }",
     "sed 's/^/trainer-1  | /'",
     "sed 's/^/#12 3.456 /'",
     "sed 's/^/2026-01-02T03:04:05.6789Z stderr F /'",
     "sed 's/^/Jan 02 03:04:05 node7 job[12]: /'",
     r#"python3 -c 'import json, sys; [print(json.dumps({"stream": "stderr", "log": line})) for line in sys.stdin]'"#,
-    "{ yes 'compiling a file' | head -50000; cat; yes ---- | head -90000; }",
-    r"{ yes $'\e[32mok\e[0m' | head -50000; sed 's/ not/ \x1b[mnot/; s/error/\x1b[31m&/'; yes $'\e[32m----\e[0m' | head -30000; }",
+    "{ yes 'compiling a file' | head -45000; cat; yes ---- | head -15000; }",
+    r"{ yes $'\e[32mok\e[0m' | head -60000; sed 's/ not/ \x1b[mnot/; s/error/\x1b[31m&/'; yes $'\e[32m----\e[0m' | head -15000; }",
 ];
 
 const PACKINGS: &[&str] = &[
