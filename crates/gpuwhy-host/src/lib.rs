@@ -41,7 +41,7 @@ use gpuwhy_model::facts::{Entry, Fact, Facts, Question, Who};
 use gpuwhy_model::{Context, Evidence, Mount, Process, Text};
 pub use inspect::{descendants, inspect, processes_with};
 pub use machine::{describe_from, describe_machine, own_setting};
-pub use program::{find_program, interpreter_of, is_privileged, uses_leak_sanitizer};
+pub use program::{find_program, interpreter_of, is_privileged, user_of_ptrace};
 pub use shm::{holders_in_shm, maker_of_generated, pattern_in_shm};
 pub use site::site_files;
 pub use sys::is_held_elsewhere;

@@ -7,6 +7,23 @@ use gpuwhy_loader::Root;
 use gpuwhy_loader::elf::Elf;
 use gpuwhy_model::Text;
 
+const TRACERS: [&str; 14] = [
+    "gdb",
+    "cuda-gdb",
+    "rocgdb",
+    "gdbserver",
+    "lldb",
+    "strace",
+    "ltrace",
+    "rr",
+    "proot",
+    "py-spy",
+    "austin",
+    "austinp",
+    "rbspy",
+    "eu-stack",
+];
+
 /// The real path of the file that a command's name stands for: the first executable one, else the first.
 pub fn find_program(name: &Text) -> Option<Text> {
     let (root, cwd) = (Root::default(), Text::new(env::current_dir().unwrap_or_default()));
@@ -37,8 +54,17 @@ pub fn is_privileged(program: &Text) -> bool {
     !user.is_root() && (set_id || rustix::fs::getxattr(program.path(), "security.capability", &mut [0u8; 32]).is_ok())
 }
 
+/// The debugger or profiler that the program is, or the sanitizer that it has.
+pub fn user_of_ptrace(program: &Text) -> Option<&'static str> {
+    let name = program.name();
+    // lldb-14, gdb.minimal, cuda-gdb-python3.11-tui
+    let is_named =
+        |tracer: &&str| name.strip_prefix(tracer).is_some_and(|rest| rest.is_empty() || rest.starts_with(['-', '.']));
+    TRACERS.into_iter().find(is_named).or_else(|| uses_leak_sanitizer(program).then_some("LeakSanitizer"))
+}
+
 /// LeakSanitizer stops the program's threads with ptrace when it exits.
-pub fn uses_leak_sanitizer(program: &Text) -> bool {
+fn uses_leak_sanitizer(program: &Text) -> bool {
     let is_runtime = |name: &[u8]| {
         ["libasan.", "liblsan.", "libclang_rt.asan"]
             .iter()
@@ -46,6 +72,10 @@ pub fn uses_leak_sanitizer(program: &Text) -> bool {
     };
     if env::var_os("LD_PRELOAD").is_some_and(|preload| is_runtime(preload.as_encoded_bytes())) {
         return true;
+    }
+    // Distributions ship no such build, and this is asked of every program that a job starts.
+    if ["/usr/bin", "/usr/sbin", "/usr/lib", "/usr/libexec", "/bin"].iter().any(|dir| program.is_under(dir)) {
+        return false;
     }
     let Ok(elf) = Elf::open(&Root::default(), program) else { return false };
     let mut linked_in = false;

@@ -1,5 +1,6 @@
 //! Reads a stopped process through `/proc`, on the tracer's behalf.
 
+use std::collections::HashMap;
 use std::fs::{self, File};
 use std::os::fd::AsRawFd;
 use std::path::PathBuf;
@@ -15,12 +16,14 @@ use crate::{proc, unwind};
 /// The whole job waits while the tracer does.
 const DEADLINE: Duration = Duration::from_secs(1);
 const MOST_VIEWS: usize = 16;
+const MOST_PROGRAMS: usize = 1024;
 
 #[derive(Default)]
 pub struct ProcWitness {
     foreign: Vec<Foreign>,
     /// After one deadline, files are not touched again.
     stuck: bool,
+    needs_ptrace: HashMap<Text, bool>,
 }
 
 struct Foreign {
@@ -128,6 +131,14 @@ impl Witness for ProcWitness {
     fn caller(&mut self, pid: i32, stack: &Stack) -> Option<Caller> {
         let (mappings, stack) = (self.mappings(pid), stack.clone());
         self.carefully(move || unwind::caller(&root_of(pid), &mappings, &stack))
+    }
+
+    fn needs_ptrace(&mut self, program: &Text) -> bool {
+        if self.needs_ptrace.len() > MOST_PROGRAMS {
+            self.needs_ptrace.clear();
+        }
+        // The kernel has just read this file, so its mount answers.
+        *self.needs_ptrace.entry(program.clone()).or_insert_with(|| crate::user_of_ptrace(program).is_some())
     }
 
     fn views(&mut self) -> Vec<View> {

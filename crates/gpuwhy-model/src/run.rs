@@ -98,6 +98,8 @@ pub enum Note {
     PrivilegeLost { program: Text },
     /// A process tried to use ptrace itself, as debuggers and LeakSanitizer do.
     PtraceNeeded { program: Text },
+    /// A program that would have broken under the observer was run outside it, with all that it started.
+    RanOutside { program: Text },
     /// The observer died while the command ran.
     ObserverLost { killed_command: bool },
     /// The command only asks another process, which cannot be seen, to do the work. `inside` has gpuwhy moved there.
@@ -202,6 +204,7 @@ impl fmt::Display for Note {
             Note::PtraceNeeded { program } => {
                 write!(f, "the run was disturbed: {program} needs ptrace itself, which the observer holds; {PLAIN}")
             }
+            Note::RanOutside { program } => write!(f, "{program} needs privileges or ptrace, so it ran unobserved"),
             Note::ObserverLost { killed_command: true } => {
                 write!(f, "this run is void: the observer was killed, and the kernel ended the command with it")
             }

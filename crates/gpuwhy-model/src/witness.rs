@@ -30,6 +30,9 @@ pub trait Witness: Send {
 
     fn caller(&mut self, pid: i32, stack: &Stack) -> Option<Caller>;
 
+    /// Whether the program is known to trace others or itself.
+    fn needs_ptrace(&mut self, program: &Text) -> bool;
+
     /// The views from index 1 on, which the contexts so far refer to.
     fn views(&mut self) -> Vec<View>;
 }

@@ -85,8 +85,8 @@ pub fn native() -> &'static [&'static Abi] {
 
 /// The kernel restarts a call with this result, unless a handler runs.
 const ERESTARTNOHAND: i64 = 514;
-/// Code may keep data in the 128 bytes below its stack pointer.
-const BELOW_RED_ZONE: u64 = 160;
+/// Code may keep data in so many bytes below its stack pointer.
+const RED_ZONE: u64 = 128;
 const STACK_BYTES: usize = 4096;
 
 /// Registers serve on every kernel; `PTRACE_GET_SYSCALL_INFO` came only with Linux 5.3.
@@ -133,13 +133,7 @@ impl Registers {
     pub fn stack(&self, tid: i32) -> Stack {
         let (indices, sp) = self.abi.dwarf;
         let registers: Vec<u64> = indices.iter().map(|index| self.get(*index)).collect();
-        Stack {
-            word: self.abi.word,
-            pc: self.pc(),
-            memory: ptrace::memory(tid, registers[sp], STACK_BYTES),
-            registers,
-            sp,
-        }
+        Stack { word: self.abi.word, pc: self.pc(), memory: ptrace::memory(tid, self.sp(), STACK_BYTES), registers, sp }
     }
 
     /// Whether the thread is on its way out of a call that a signal interrupted, and could be sent back in.
@@ -153,11 +147,21 @@ impl Registers {
     }
 
     /// At the entry to a call, makes it `openat(AT_FDCWD, "/dev/null", O_RDWR)`.
-    pub fn open_null_instead(mut self, tid: i32) -> Option<()> {
-        let (abi, (registers, sp)) = (self.abi, self.abi.dwarf);
-        let (name, number) = (self.get(registers[sp]).checked_sub(BELOW_RED_ZONE)?, (abi.number_of)("openat")?);
-        ptrace::write_memory(tid, name, b"/dev/null\0").then_some(())?;
-        for (index, value) in abi.arguments.into_iter().zip([libc::AT_FDCWD as u64, name, libc::O_RDWR as u64]) {
+    pub fn open_null_instead(self, tid: i32) -> Option<()> {
+        let name = self.put_below(tid, self.sp(), b"/dev/null\0")?;
+        self.call_instead(tid, "openat", [libc::AT_FDCWD as u64, name, libc::O_RDWR as u64])
+    }
+
+    /// Writes to the unused part of the thread's stack, and returns where.
+    pub fn put_below(&self, tid: i32, address: u64, bytes: &[u8]) -> Option<u64> {
+        let address = address.checked_sub(RED_ZONE + bytes.len() as u64)? & !15;
+        ptrace::write_memory(tid, address, bytes).then_some(address)
+    }
+
+    /// At the entry to a call, makes it another.
+    pub fn call_instead(mut self, tid: i32, name: &str, arguments: [u64; 3]) -> Option<()> {
+        let (abi, number) = (self.abi, (self.abi.number_of)(name)?);
+        for (index, value) in abi.arguments.into_iter().zip(arguments) {
             self.set(index, value);
         }
         self.set(abi.number, number.into());

@@ -39,7 +39,7 @@ pub fn apart<T: Serialize + DeserializeOwned>(limit: Duration, work: impl FnOnce
     let mut start = || -> io::Result<_> {
         let (mailbox, (done, working)) = (Mailbox::new()?, io::pipe()?);
         let pid = process::fork(|| {
-            signal::unblock(&[libc::SIGINT, libc::SIGTERM, libc::SIGHUP]);
+            let _ = rustix::process::set_parent_process_death_signal(Some(rustix::process::Signal::KILL));
             work.take().into_iter().for_each(|work| mailbox.put(&work()));
             process::keep_only(&[]);
             0

@@ -22,7 +22,7 @@ pub fn program(abis: &[&Abi]) -> Vec<sock_filter> {
     let mut program = vec![load(ARCHITECTURE)];
     for abi in abis {
         let mut section = vec![load(NUMBER)];
-        for (number, call) in calls::of(abi) {
+        for (number, call) in calls::of(abi).filter(|(_, call)| !matches!(call.when, When::Stepping)) {
             section.extend(only_if(number, condition(abi, call.when)));
         }
         section.push(PASS);
@@ -44,6 +44,10 @@ fn condition(abi: &Abi, when: When) -> Vec<sock_filter> {
     let argument = |index: usize| load(ARGUMENTS + 8 * index as u32);
     let test = match when {
         When::Always => return vec![STOP],
+        When::Stepping => return vec![PASS],
+        When::IsRawSocket => {
+            vec![argument(1), instruction(BPF_ALU | BPF_AND, 0xf, 0, 0), jump(BPF_JEQ, libc::SOCK_RAW as u32, 0, 1)]
+        }
         When::HasBits(index, bits) => vec![argument(index), jump(BPF_JSET, bits, 0, 1)],
         When::IsStandardDescriptor(index) => vec![argument(index), jump(BPF_JGT, 2, 1, 0)],
         When::OpensFile(index) => {

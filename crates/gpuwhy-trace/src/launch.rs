@@ -6,7 +6,7 @@ use std::os::unix::net::UnixStream;
 use gpuwhy_model::{Errno, Level, Note, Text, Witness};
 use rustix::process::{PTracer, Pid};
 
-use crate::output::Channel;
+use crate::output::{Channel, Channels, Flush};
 use crate::room::Room;
 use crate::sys::signal::Signals;
 use crate::sys::{process, seccomp};
@@ -33,16 +33,17 @@ pub fn launch(
     job: &Job,
     signals: &Signals,
     room: &Room,
-    channels: &[Channel],
+    channels: &Channels,
     witness: Option<impl Witness + 'static>,
 ) -> io::Result<Launched> {
-    let wanted = if witness.is_some() { job.level } else { Level::Plain };
+    let mut level = if witness.is_some() { job.level } else { Level::Plain };
     let (mut reports, mut report_to) = io::pipe()?;
-    let (mut level, mut lowered) = usable_level(wanted, &rustix::system::uname().release().to_string_lossy());
+    let mut lowered = None;
     let (mut tracer, mut handshake) = (None, None);
     if let Some(witness) = witness.filter(|_| level > Level::Plain) {
         let (ours, theirs) = UnixStream::pair()?;
-        (tracer, handshake) = (Some(Tracer::start(level, job.keeps_stdio, theirs, witness)?), Some(ours));
+        let flush = channels.flush.as_ref().map(Flush::try_clone).transpose()?;
+        (tracer, handshake) = (Some(Tracer::start(level, job.keeps_stdio, theirs, flush, witness)?), Some(ours));
     }
     let tracer_pid = tracer.as_ref().and_then(|tracer| Pid::from_raw(tracer.pid));
 
@@ -53,12 +54,13 @@ pub fn launch(
         match handshake.as_ref().zip(tracer_pid).map(|(handshake, tracer)| be_attached(handshake, tracer)) {
             Some(Err(error)) => report(NOT_ATTACHED, error),
             // Without a tracer, the filter would make every watched call fail.
-            Some(Ok(())) if level == Level::Calls => {
-                seccomp::install(&filter::program(abi::native())).unwrap_or_else(|error| report(NOT_FILTERED, error))
-            }
+            Some(Ok(())) if level == Level::Calls => match seccomp::install(&filter::program(abi::native())) {
+                Ok(()) => seccomp::probe(),
+                Err(error) => report(NOT_FILTERED, error),
+            },
             _ => {}
         }
-        channels.iter().for_each(Channel::attach);
+        channels.list.iter().for_each(Channel::attach);
         signals.restore();
         room.restore();
         let error = process::execute(&job.command);
@@ -94,27 +96,4 @@ fn be_attached(mut handshake: &UnixStream, tracer: Pid) -> io::Result<()> {
     let mut errno = [0];
     handshake.read_exact(&mut errno)?;
     if errno == [0] { Ok(()) } else { Err(io::Error::from_raw_os_error(errno[0].into())) }
-}
-
-/// Before Linux 4.8 a filter's stop comes before the call's entry stop, and the two cannot be told apart by trying.
-fn usable_level(wanted: Level, release: &str) -> (Level, Option<Note>) {
-    let version: Vec<u32> = release.split(['.', '-', '+']).take(2).map_while(|part| part.parse().ok()).collect();
-    if wanted != Level::Calls || version[..] >= [4, 8][..] {
-        return (wanted, None);
-    }
-    let why = format!("filtered tracing needs Linux 4.8, and this is {release}");
-    (Level::Events, Some(Note::Lowered { to: Level::Events, why }))
-}
-
-#[cfg(test)]
-mod tests {
-    use super::*;
-
-    #[test]
-    fn old_and_unknown_kernels_get_no_filter() {
-        let levels = ["3.10.0-1160.el7", "4.7", "weird", "4.8.0", "4.18.0-553.el8", "10.0-rc1"]
-            .map(|r| usable_level(Level::Calls, r).0);
-        assert_eq!(levels[..], [[Level::Events; 3], [Level::Calls; 3]].concat());
-        assert_eq!(usable_level(Level::Deep, "3.10.0"), (Level::Deep, None));
-    }
 }

@@ -1,7 +1,7 @@
 //! Starts a command and observes it, as if gpuwhy were not there.
 //!
 //! Three processes of ours take part. The *front* is the command's parent: it relays output and signals, and returns
-//! when the command does. The *tracer* holds ptrace, in a session of its own, until the last descendant has gone. The
+//! when the command does. The *tracer* holds ptrace, in a process group of its own, until the last descendant has gone. The
 //! *sentinel* sits in the command's process group, to tell which signals were sent to all of it.
 //!
 //! Internal to gpuwhy: this crate offers no public API.
@@ -12,8 +12,10 @@ mod calls;
 mod filter;
 mod launch;
 mod output;
+mod outside;
 mod room;
 mod sentinel;
+mod status;
 mod supervise;
 mod sys;
 mod tracer;
@@ -25,6 +27,8 @@ use std::time::Duration;
 pub use apart::{Mailbox, apart};
 use gpuwhy_model::{Action, End, Errno, FailedCall, Failure, Level, Note, Process, Run, Text, View, Witness};
 pub use output::{Captured, Sink};
+pub use outside::act_as_proxy_if_asked;
+pub use sys::leave::{leave_on_request, stay_on_request};
 pub use sys::process::{Inherited, die_by, fork, wait};
 pub use sys::signal::{Signals, send};
 pub use tracer::Tracer;
@@ -58,6 +62,7 @@ pub struct Observed<S> {
 }
 
 /// Runs `job` to its end. The caller must not have started any thread, and has none when this returns.
+/// From then on SIGTERM and its like end the process within a second, and all other signals are blocked.
 pub fn observe<S: Sink>(
     job: &Job,
     inherited: &Inherited,
@@ -76,6 +81,7 @@ pub fn observe<S: Sink>(
     tell(Event::Started(launched.pid));
     let ending = supervise::supervise(launched.pid, job.timeout, &signals, &mut sentinel, &mut relays, tell);
     let ended = now();
+    leave_on_request(ending.end);
     sentinel.dismiss();
     let outputs = relays.finish();
 

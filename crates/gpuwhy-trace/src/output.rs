@@ -3,16 +3,18 @@
 //! A program buffers by what its descriptor is, and behind a pipe its last words are lost when it crashes. So a file is
 //! left alone and read back, a terminal is stood in for by a pty, and only the rest goes through a pipe.
 
+mod flush;
 mod relay;
 mod terminal;
 
 use std::fs::File;
 use std::io::{self, PipeReader, PipeWriter, Read, Seek};
 use std::os::fd::{AsFd, AsRawFd, BorrowedFd, OwnedFd, RawFd};
-use std::sync::{Arc, mpsc};
+use std::sync::{Arc, Weak, mpsc};
 use std::thread::{self, JoinHandle};
 
-use relay::Relay;
+pub use flush::Flush;
+use relay::{Destination, Ends, Relay};
 use rustix::fs::{FileType, OFlags};
 
 use crate::Inherited;
@@ -38,7 +40,8 @@ pub struct Channel {
 /// With all the descriptors that relaying needs, so that nothing can fail once the command runs.
 pub struct Channels {
     pub list: Vec<Channel>,
-    terminals: Vec<(OwnedFd, OwnedFd)>,
+    /// For the first terminal among them.
+    pub flush: Option<Flush>,
     ending: Option<(PipeReader, PipeWriter)>,
 }
 
@@ -59,7 +62,8 @@ pub struct Relays<S> {
     /// Those that got no thread. The front's own loop serves them.
     unattended: Vec<(Option<S>, Option<Relay>)>,
     /// Each pty's master, and the terminal that it stands in for.
-    terminals: Vec<(OwnedFd, OwnedFd)>,
+    terminals: Vec<Weak<Ends>>,
+    flush: Option<Flush>,
     /// Closing the writer tells the relays that the command has ended.
     ending: Option<(Arc<PipeReader>, PipeWriter)>,
 }
@@ -68,7 +72,7 @@ pub struct Relays<S> {
 pub fn open(inherited: &Inherited, relays: bool) -> io::Result<Channels> {
     let (stdout, stderr) = (io::stdout(), io::stderr());
     let mut channels: Vec<Channel> = Vec::new();
-    let mut previous = None;
+    let (mut previous, mut flush) = (None, None);
     for (name, ours) in [("stdout", stdout.as_fd()), ("stderr", stderr.as_fd())] {
         let number = ours.as_raw_fd();
         let flags = rustix::fs::fcntl_getfl(ours).unwrap_or(OFlags::RDONLY);
@@ -84,31 +88,34 @@ pub fn open(inherited: &Inherited, relays: bool) -> io::Result<Channels> {
         }
         previous = identity;
         let is_null = stat.st_rdev == rustix::fs::makedev(1, 3);
-        let relayed = |(from, commands_end): (OwnedFd, OwnedFd), is_terminal| -> io::Result<Route> {
-            // Taken now, since the command may change them before the relay has started.
-            let modes = if is_terminal { terminal::Modes::of(from.as_fd()) } else { None };
-            Ok(Route::Relayed { commands_end, relay: Relay { from, to: ours.try_clone_to_owned()?, modes } })
+        let relayed = |from: OwnedFd, commands_end: OwnedFd, destination, requests| -> io::Result<Route> {
+            let relay = Relay::new(Ends { from, to: ours.try_clone_to_owned()? }, destination, requests);
+            Ok(Route::Relayed { commands_end, relay })
         };
         let route = match FileType::from_raw_mode(stat.st_mode) {
             FileType::RegularFile if flags.contains(OFlags::APPEND) => Route::File { start: stat.st_size as u64 },
             FileType::RegularFile => Route::File { start: rustix::fs::tell(ours).unwrap_or(0) },
             _ if !relays => continue,
             // Any other device has ways of its own, and a terminal without a pty to stand in for it stays as it is.
-            FileType::CharacterDevice | FileType::BlockDevice if !is_null => match terminal::stand_in(ours) {
-                Ok(ends) => relayed(ends, true)?,
-                Err(_) => continue,
-            },
-            _ => relayed(io::pipe().map(|(reader, writer)| (reader.into(), writer.into()))?, false)?,
+            FileType::CharacterDevice | FileType::BlockDevice if !is_null => {
+                let Ok((stand_in, master, slave)) = terminal::StandIn::new(ours) else { continue };
+                let (asking, requests) = flush.is_none().then(flush::pair).transpose()?.unzip();
+                flush = flush.or(asking);
+                relayed(master, slave, Destination::Terminal(stand_in), requests)?
+            }
+            _ => {
+                let (reader, writer) = io::pipe()?;
+                relayed(
+                    reader.into(),
+                    writer.into(),
+                    if is_null { Destination::Null } else { Destination::Stream },
+                    None,
+                )?
+            }
         };
         channels.push(Channel { name, descriptors: vec![number], route });
     }
-    let mut terminals = Vec::new();
-    for channel in &channels {
-        if let Route::Relayed { relay: relay @ Relay { modes: Some(_), .. }, .. } = &channel.route {
-            terminals.push((relay.from.try_clone()?, relay.to.try_clone()?));
-        }
-    }
-    Ok(Channels { list: channels, terminals, ending: relays.then(io::pipe).transpose()? })
+    Ok(Channels { list: channels, flush, ending: relays.then(io::pipe).transpose()? })
 }
 
 impl Channel {
@@ -121,14 +128,24 @@ impl Channel {
 }
 
 impl<S: Sink> Relays<S> {
-    pub fn start(Channels { list, terminals, ending }: Channels, sink: impl Fn(&str) -> S) -> Relays<S> {
+    pub fn start(Channels { list, flush, ending }: Channels, sink: impl Fn(&str) -> S) -> Relays<S> {
         let ending = ending.map(|(ended, running)| (Arc::new(ended), running));
-        let mut relays = Relays { files: Vec::new(), threads: Vec::new(), unattended: Vec::new(), terminals, ending };
+        let mut relays = Relays {
+            files: Vec::new(),
+            threads: Vec::new(),
+            unattended: Vec::new(),
+            terminals: Vec::new(),
+            flush,
+            ending,
+        };
         for Channel { name, descriptors, route } in list {
             let sink = Some(sink(name));
             match route {
                 Route::File { start } => relays.files.push(Captured { sink, file: Some((descriptors[0], start)) }),
-                Route::Relayed { relay, .. } => relays.hand_to_thread(sink, relay),
+                Route::Relayed { relay, .. } => {
+                    relays.terminals.extend(relay.terminal());
+                    relays.hand_to_thread(sink, relay);
+                }
             }
         }
         relays
@@ -151,7 +168,7 @@ impl<S: Sink> Relays<S> {
 
     /// When one of these is readable, call `attend`.
     pub fn unattended(&self) -> impl Iterator<Item = BorrowedFd<'_>> {
-        self.unattended.iter().filter_map(|(_, relay)| Some(relay.as_ref()?.from.as_fd()))
+        self.unattended.iter().flat_map(|(_, relay)| relay).flat_map(Relay::sources)
     }
 
     pub fn attend(&mut self) {
@@ -162,8 +179,16 @@ impl<S: Sink> Relays<S> {
 
     /// Passes the terminal's new size on, and says whether there is a pty.
     pub fn resize(&self) -> bool {
-        self.terminals.iter().for_each(|(master, real)| terminal::copy_size(real.as_fd(), master.as_fd()));
+        for ends in self.terminals.iter().filter_map(Weak::upgrade) {
+            terminal::copy_size(ends.to.as_fd(), ends.from.as_fd());
+        }
         !self.terminals.is_empty()
+    }
+
+    /// Waits until the terminal has the output and the modes that the command has given it.
+    pub fn flush(&mut self) {
+        self.attend();
+        self.flush.iter().filter(|_| !self.threads.is_empty()).for_each(Flush::wait);
     }
 
     pub fn finish(self) -> Vec<Captured<S>> {

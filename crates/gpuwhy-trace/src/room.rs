@@ -39,7 +39,7 @@ impl Room {
         let attempt = |with_sentinel: bool, with_relays: bool, witness: Option<_>| {
             let sentinel = if with_sentinel { Sentinel::start()? } else { Sentinel::default() };
             let channels = output::open(inherited, with_relays)?;
-            io::Result::Ok((launch(job, signals, self, &channels.list, witness)?, sentinel, channels))
+            io::Result::Ok((launch(job, signals, self, &channels, witness)?, sentinel, channels))
         };
         let error = match attempt(true, true, Some(witness)) {
             Ok(started) => return Ok(started),

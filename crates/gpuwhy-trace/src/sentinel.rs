@@ -47,6 +47,19 @@ impl Sentinel {
         self.reports.as_ref().map(AsFd::as_fd)
     }
 
+    /// Sends `pid` a signal that we received, unless it has had it too.
+    pub fn forward(&mut self, pid: i32, signal: i32) {
+        let to_all = self.also_received(signal);
+        let group = process::group_of(pid);
+        match to_all {
+            false => signal::send(pid, signal),
+            true if group == process::group_of(0) => {}
+            // Without gpuwhy it would have led this group, and making a group of its own would have changed nothing.
+            true if group == pid => signal::send(-pid, signal),
+            true => signal::send(pid, signal),
+        }
+    }
+
     /// Whether it has just received `signal` too. Each report answers one question.
     pub fn also_received(&mut self, signal: i32) -> bool {
         let deadline = Instant::now() + PATIENCE;

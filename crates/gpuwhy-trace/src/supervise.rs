@@ -41,7 +41,7 @@ pub fn supervise<S: Sink>(
                 libc::SIGWINCH if relays.resize() => signal::send(pid, signal),
                 // What the command sends its parent must not come back to it.
                 _ if sender == pid => drop(sentinel.also_received(signal)),
-                _ => forward(pid, signal, sentinel),
+                _ => sentinel.forward(pid, signal),
             }
         }
         // Any child, since as process 1 we inherit orphans.
@@ -52,6 +52,7 @@ pub fn supervise<S: Sink>(
             // Whoever stopped only the command, as a debugger does, will continue only the command.
             if child == pid && (libc::WSTOPSIG(status) != libc::SIGSTOP || asked_to_stop) {
                 asked_to_stop = false;
+                relays.flush();
                 signal::raise(libc::WSTOPSIG(status));
             }
         }
@@ -85,16 +86,4 @@ pub fn supervise<S: Sink>(
         Some(Failure::Status)
     };
     Ending { end, failure }
-}
-
-fn forward(pid: i32, signal: i32, sentinel: &mut Sentinel) {
-    let to_all = sentinel.also_received(signal);
-    let group = process::group_of(pid);
-    match to_all {
-        false => signal::send(pid, signal),
-        true if group == process::group_of(0) => {}
-        // Without gpuwhy it would have led this group, and making a group of its own would have changed nothing.
-        true if group == pid => signal::send(-pid, signal),
-        true => signal::send(pid, signal),
-    }
 }

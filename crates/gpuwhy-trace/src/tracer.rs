@@ -7,34 +7,30 @@ mod book;
 mod decode;
 mod filters;
 mod limits;
+mod privilege;
 mod recorder;
+mod session;
 mod stdio;
 mod waiter;
 
-use std::collections::HashMap;
 use std::io::{self, Read, Write};
 use std::net::Shutdown;
 use std::os::fd::AsRawFd;
 use std::os::unix::net::UnixStream;
-use std::panic::{AssertUnwindSafe, catch_unwind};
+
+use std::thread;
 use std::time::{Duration, Instant};
-use std::{fs, thread};
 
 use gpuwhy_model::{Level, Run, View, Witness};
-use libc::{
-    PTRACE_EVENT_CLONE, PTRACE_EVENT_EXEC, PTRACE_EVENT_EXIT, PTRACE_EVENT_FORK, PTRACE_EVENT_SECCOMP,
-    PTRACE_EVENT_STOP, PTRACE_EVENT_VFORK,
-};
 use recorder::Recorder;
 use serde::{Deserialize, Serialize};
+use session::Session;
 
-use crate::abi::Registers;
+use crate::output::Flush;
 use crate::sys::{process, ptrace};
 
 /// The longest that the report waits for the rest of a job that was ended.
 const LINGERING: Duration = Duration::from_millis(500);
-
-const CALL_STOP: i32 = libc::SIGTRAP | 0x80;
 
 #[derive(Default, Serialize, Deserialize)]
 pub struct Observation {
@@ -57,15 +53,20 @@ impl Tracer {
         level: Level,
         keeps_stdio: bool,
         handshake: UnixStream,
+        flush: Option<Flush>,
         witness: impl Witness + 'static,
     ) -> io::Result<Tracer> {
         let (link, its_link) = UnixStream::pair()?;
         let pid = process::fork(|| {
             // All signals stay blocked too: were it to die with a job's SIGTERM, the kernel would kill the job at once.
-            let _ = rustix::process::setsid();
-            process::keep_only(&[handshake.as_raw_fd(), its_link.as_raw_fd()]);
+            // It stays in the session, so that a program that it runs outside has the job's terminal.
+            let _ = rustix::process::setpgid(None, None);
+            let own =
+                [handshake.as_raw_fd(), its_link.as_raw_fd()].into_iter().chain(flush.as_ref().map(Flush::as_raw_fd));
+            process::keep_only(&Vec::from_iter(own));
             if let Ok(root) = attach(level, &handshake) {
-                serve(level, keeps_stdio, root, its_link, Recorder::new(level, root, Box::new(witness)));
+                let recorder = Recorder::new(level, keeps_stdio, root, flush, Box::new(witness));
+                serve(root, its_link, Session::new(level, keeps_stdio, recorder));
             }
             0
         })?;
@@ -119,26 +120,20 @@ fn attach(level: Level, mut handshake: &UnixStream) -> io::Result<i32> {
     seized.map(|()| pid)
 }
 
-fn serve(level: Level, keeps_stdio: bool, root: i32, link: UnixStream, recorder: Recorder) {
-    let mut session =
-        Session { level, recorder: Some(recorder), in_call: HashMap::new(), diverted: keeps_stdio.then(HashMap::new) };
+fn serve(root: i32, link: UnixStream, mut session: Session) {
     let mut link = Some(link);
     let mut waiting_for_front = None;
     let mut waiter = waiter::Waiter::new();
-    while let Ok(Some((tid, status))) = waiter.next() {
-        if libc::WIFSTOPPED(status) {
-            session.stopped(tid, status);
+    while let Ok(Some((tid, status))) = waiter.next(session.thread_count()) {
+        session.handle(tid, status);
+        if tid != root || libc::WIFSTOPPED(status) {
             continue;
         }
-        session.ended(tid, status);
-        if tid == root && libc::WIFSIGNALED(status) && libc::WTERMSIG(status) == libc::SIGTERM {
-            session.see_the_others_end();
+        if libc::WIFSIGNALED(status) && libc::WTERMSIG(status) == libc::SIGTERM {
+            see_the_others_end(&mut session);
         }
-        if tid == root
-            && let Some((recorder, link)) = session.recorder.take().zip(link.take())
-        {
-            let stays =
-                process::wait(-1, libc::__WALL | libc::WNOHANG).inspect(|next| session.handle_straggler(*next)).is_ok();
+        if let Some((recorder, link)) = session.recorder.take().zip(link.take()) {
+            let stays = handle_one(&mut session).is_ok();
             let work = move || hand_over(recorder, stays, link);
             if !stays {
                 return work();
@@ -150,6 +145,24 @@ fn serve(level: Level, keeps_stdio: bool, root: i32, link: UnixStream, recorder:
     waiting_for_front.map(thread::JoinHandle::join);
 }
 
+/// Says whether a stop was waiting. An error means that no process is left.
+fn handle_one(session: &mut Session) -> io::Result<bool> {
+    let next = process::wait(-1, libc::__WALL | libc::WNOHANG)?;
+    Ok(next.map(|(tid, status)| session.handle(tid, status)).is_some())
+}
+
+/// SIGTERM goes to a whole job, and where its other processes were waiting is known only as they end.
+fn see_the_others_end(session: &mut Session) {
+    let deadline = Instant::now() + LINGERING;
+    while Instant::now() < deadline {
+        match handle_one(session) {
+            Ok(true) => {}
+            Ok(false) => thread::sleep(Duration::from_millis(1)),
+            Err(_) => return,
+        }
+    }
+}
+
 /// Sends the observation, and keeps the views' roots reachable until the front is done with them.
 fn hand_over(mut recorder: Recorder, stays: bool, mut link: UnixStream) {
     let (run, views) = recorder.finish();
@@ -159,152 +172,4 @@ fn hand_over(mut recorder: Recorder, stays: bool, mut link: UnixStream) {
     if has_views {
         let _ = link.read(&mut [0]);
     }
-}
-
-struct Session {
-    level: Level,
-    /// `None` once the command has ended.
-    recorder: Option<Recorder>,
-    /// Threads whose next call stop is an exit, with their registers at the entry.
-    in_call: HashMap<i32, Option<Registers>>,
-    /// With `keep-stdio`: threads that are opening `/dev/null`, and the call that each then makes again.
-    diverted: Option<HashMap<i32, Registers>>,
-}
-
-impl Session {
-    /// SIGTERM goes to a whole job, and where its other processes were waiting is known only as they end.
-    fn see_the_others_end(&mut self) {
-        let deadline = Instant::now() + LINGERING;
-        while Instant::now() < deadline {
-            match process::wait(-1, libc::__WALL | libc::WNOHANG) {
-                Ok(None) => thread::sleep(Duration::from_millis(1)),
-                Ok(next) => self.handle_straggler(next),
-                Err(_) => return,
-            }
-        }
-    }
-
-    fn handle_straggler(&mut self, next: Option<(i32, i32)>) {
-        match next {
-            Some((tid, status)) if libc::WIFSTOPPED(status) => self.stopped(tid, status),
-            Some((tid, status)) => self.ended(tid, status),
-            None => {}
-        }
-    }
-
-    fn ended(&mut self, tid: i32, status: i32) {
-        self.in_call.remove(&tid);
-        self.diverted.as_mut().map(|all| all.remove(&tid));
-        self.record(|recorder| recorder.ended(tid, status));
-    }
-
-    fn stopped(&mut self, tid: i32, status: i32) {
-        let (event, signal) = (status >> 16, libc::WSTOPSIG(status));
-        let message = || ptrace::event_message(tid).unwrap_or(0) as i32;
-        let mut deliver = 0;
-        self.record(|recorder| recorder.stopped(tid));
-        match (event, signal) {
-            (0, CALL_STOP) if let Some(entry) = self.diverted.as_mut().and_then(|all| all.remove(&tid)) => {
-                let result = Registers::of(tid).map_or(-1, |exit| exit.result());
-                self.record(|recorder| recorder.stop(tid).map(|stop| stop.live.standard.plugged(result)));
-                self.in_call.remove(&tid);
-                entry.repeat(tid);
-            }
-            (0, CALL_STOP) if self.in_call.contains_key(&tid) => {
-                if let Some((entry, exit)) = self.in_call.remove(&tid).flatten().zip(Registers::of(tid)) {
-                    self.record(|recorder| recorder.returned(tid, &entry, exit.result()));
-                }
-            }
-            // If the call is a watched one, the filter's stop follows.
-            (0, CALL_STOP) if self.level == Level::Calls => {
-                Registers::of(tid).map(|entry| self.record(|recorder| recorder.screen(tid, &entry)));
-                self.await_exit_if_stepping(tid);
-            }
-            (0, CALL_STOP) | (PTRACE_EVENT_SECCOMP, _) if self.divert(tid).is_some() => {}
-            (0, CALL_STOP) | (PTRACE_EVENT_SECCOMP, _) => {
-                let registers = Registers::of(tid);
-                if let Some(entry) = registers.as_ref().filter(|_| self.level == Level::Deep) {
-                    self.record(|recorder| recorder.screen(tid, entry));
-                }
-                let wanted = registers.as_ref().and_then(|entry| self.record(|recorder| recorder.entering(tid, entry)));
-                if wanted == Some(true) || self.level == Level::Deep || self.steps(tid) {
-                    self.in_call.insert(tid, registers.filter(|_| wanted == Some(true)));
-                }
-            }
-            (PTRACE_EVENT_FORK | PTRACE_EVENT_VFORK | PTRACE_EVENT_CLONE, _) => {
-                self.record(|recorder| recorder.adopt(message()));
-                self.in_call.remove(&tid);
-                self.await_exit_if_stepping(tid);
-            }
-            (PTRACE_EVENT_EXEC, _) => {
-                // The thread that called `exec` has taken over the leader's id.
-                let former = message();
-                self.in_call.retain(|thread, _| ![former, tid].contains(thread));
-                self.await_exit_if_stepping(tid);
-                self.record(|recorder| recorder.executed(tid, former));
-            }
-            (PTRACE_EVENT_EXIT, _) => {
-                self.record(|recorder| recorder.exiting(tid, message()));
-            }
-            (PTRACE_EVENT_STOP, libc::SIGSTOP | libc::SIGTSTP | libc::SIGTTIN | libc::SIGTTOU) => {
-                return ptrace::listen(tid);
-            }
-            (0, _) => {
-                deliver = signal;
-                self.record(|recorder| recorder.signalled(tid, signal));
-                undo_interruption(tid, signal);
-            }
-            _ => {}
-        }
-        let at_call = self.in_call.contains_key(&tid) || self.steps(tid);
-        ptrace::resume(tid, at_call, deliver);
-    }
-
-    /// Turns a call that would wrongly take a standard descriptor into one that opens `/dev/null` there.
-    fn divert(&mut self, tid: i32) -> Option<()> {
-        let entry = self.diverted.as_ref().and_then(|_| Registers::of(tid))?;
-        self.record(|recorder| recorder.would_take_stdio(tid, &entry)).filter(|would| *would)?;
-        entry.clone().open_null_instead(tid)?;
-        self.in_call.insert(tid, None);
-        self.diverted.as_mut()?.insert(tid, entry);
-        Some(())
-    }
-
-    /// Whether the thread stops at every call.
-    fn steps(&mut self, tid: i32) -> bool {
-        self.recorder.as_mut().is_some_and(|recorder| self.level == Level::Deep || recorder.screens(tid))
-    }
-
-    fn await_exit_if_stepping(&mut self, tid: i32) {
-        if self.steps(tid) {
-            self.in_call.insert(tid, None);
-        }
-    }
-
-    fn record<T>(&mut self, work: impl FnOnce(&mut Recorder) -> T) -> Option<T> {
-        let recorder = self.recorder.as_mut()?;
-        catch_unwind(AssertUnwindSafe(|| work(recorder))).ok()
-    }
-}
-
-/// The kernel drops an ignored signal, unless the process is traced. Then it wakes `epoll_wait` and its like with
-/// EINTR.
-fn undo_interruption(tid: i32, signal: i32) {
-    let Some(registers) = Registers::of(tid).filter(Registers::is_interrupted) else { return };
-    let status = fs::read(format!("/proc/{tid}/status")).unwrap_or_default();
-    let is_in = |set| {
-        status_field(&status, set)
-            .and_then(|mask| u64::from_str_radix(mask, 16).ok())
-            .is_some_and(|mask| mask >> (signal - 1) & 1 == 1)
-    };
-    let ignored_by_default = [libc::SIGCHLD, libc::SIGURG, libc::SIGWINCH].contains(&signal);
-    if is_in("SigIgn:") || (ignored_by_default && !is_in("SigCgt:")) {
-        registers.restart(tid);
-    }
-}
-
-/// One value of a `/proc` file that has a name on each line.
-fn status_field<'a>(status: &'a [u8], name: &str) -> Option<&'a str> {
-    let value = status.split(|&byte| byte == b'\n').find_map(|line| line.strip_prefix(name.as_bytes()))?;
-    Some(str::from_utf8(value).ok()?.trim())
 }

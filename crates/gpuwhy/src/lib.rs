@@ -36,6 +36,7 @@ pub fn command_line() -> clap::Command {
 }
 
 pub fn main(arguments: Vec<OsString>) -> i32 {
+    gpuwhy_trace::act_as_proxy_if_asked(&arguments);
     let inherited = Inherited::take();
     let failed = if arguments.get(1).is_some_and(|verb| verb == "run") { RUN_FAILED } else { FAILED };
     let cli = match Cli::try_parse_from(arguments) {

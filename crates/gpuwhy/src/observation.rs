@@ -11,7 +11,7 @@ use std::panic::{AssertUnwindSafe, catch_unwind};
 use anyhow::{Context, Result};
 use gpuwhy_host::{ProcWitness, describe_machine, find_program};
 use gpuwhy_logs::{Exit, Scanner};
-use gpuwhy_model::{Errno, Evidence, Failure, Level, Masker, Output, Process, Run, Text, Unchecked, View};
+use gpuwhy_model::{Errno, Evidence, Failure, Level, Masker, Note, Output, Process, Run, Text, Unchecked, View};
 use gpuwhy_trace::{Captured, Inherited, Job, Observed, Tracer};
 pub use listener::matches;
 use listener::{Listener, Writes};
@@ -35,7 +35,7 @@ pub fn level_for(command: &[Text], watching: &Watching) -> Level {
     level::choose(watching.observe, command, find_program(&command[0]).as_ref()).0
 }
 
-/// It leaves all signals blocked.
+/// It leaves signals blocked, but for those that ask gpuwhy to end.
 pub fn observe(
     command: Vec<Text>,
     watching: &Watching,
@@ -65,14 +65,14 @@ pub fn observe(
         run.failure = listeners.iter().flatten().any(Listener::has_matched).then_some(Failure::Matched);
         outputs = Outputs::Read(listeners);
     }
-    if watching.expect_gpu && run.failure.is_none() && run.level >= Level::Calls && !opened_a_gpu(&run) {
+    if watching.expect_gpu && run.failure.is_none() && run.level >= Level::Calls && !may_have_opened_a_gpu(&run) {
         run.failure = Some(Failure::NoGpu);
     }
     Ok(Observation { run, views, outputs, last_seen, tracer })
 }
 
 /// NVIDIA's library opens its control node before it finds that it may use no GPU.
-fn opened_a_gpu(run: &Run) -> bool {
+fn may_have_opened_a_gpu(run: &Run) -> bool {
     let is_refused = |process: &Process| {
         let variables = process.context.iter().flat_map(|context| &context.environment.0);
         let hides_all =
@@ -84,7 +84,8 @@ fn opened_a_gpu(run: &Run) -> bool {
     let is_control =
         |node: &Text| ["/dev/nvidiactl", "/dev/nvidia-uvm", "/dev/nvidia-uvm-tools"].contains(&&*node.lossy());
     let refused = run.processes.iter().any(is_refused);
-    run.devices.iter().any(|node| !(refused && is_control(node)))
+    let is_unseen = |note: &Note| matches!(note, Note::RanOutside { program } if program.name() != "nvidia-modprobe");
+    run.devices.iter().any(|node| !(refused && is_control(node))) || run.notes.iter().any(is_unseen)
 }
 
 enum Outputs {

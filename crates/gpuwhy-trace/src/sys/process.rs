@@ -1,7 +1,7 @@
 //! Forking, executing, waiting and exiting.
 
-use std::ffi::CString;
-use std::os::fd::{IntoRawFd, RawFd};
+use std::ffi::{CStr, CString};
+use std::os::fd::{AsRawFd, BorrowedFd, IntoRawFd, RawFd};
 use std::panic::{AssertUnwindSafe, catch_unwind};
 use std::{fs, io, ptr};
 
@@ -37,9 +37,8 @@ pub fn fork(work: impl FnOnce() -> i32) -> io::Result<i32> {
     // SAFETY: with one thread no lock is held, so the child may do anything. It never returns into the caller.
     match checked(unsafe { libc::fork() })? {
         0 => {
-            let status = catch_unwind(AssertUnwindSafe(work)).unwrap_or(125);
-            // SAFETY: always sound. It skips the destructors and buffers, which belong to the parent.
-            unsafe { libc::_exit(status) }
+            super::leave::disarm();
+            exit_now(catch_unwind(AssertUnwindSafe(work)).unwrap_or(125))
         }
         pid => Ok(pid),
     }
@@ -54,6 +53,39 @@ pub fn execute(command: &[Text]) -> io::Error {
     // SAFETY: a null-terminated array of C strings, all of which outlive the call.
     unsafe { libc::execvp(words[0].as_ptr(), pointers.as_ptr()) };
     io::Error::last_os_error()
+}
+
+/// `arguments` and `variables` are lists as `/proc` gives them. It returns only on failure.
+pub fn execute_exactly(program: &Text, arguments: &[u8], variables: &[u8]) -> io::Error {
+    let pointers = |list: &[u8]| -> Vec<_> {
+        let strings = list.split_inclusive(|byte| *byte == 0).filter_map(|one| CStr::from_bytes_with_nul(one).ok());
+        strings.map(CStr::as_ptr).chain([ptr::null()]).collect()
+    };
+    let Ok(program) = CString::new(program.bytes()) else { return io::Error::from_raw_os_error(libc::EINVAL) };
+    // SAFETY: null-terminated arrays of C strings, all of which outlive the call.
+    unsafe { libc::execve(program.as_ptr(), pointers(arguments).as_ptr(), pointers(variables).as_ptr()) };
+    io::Error::last_os_error()
+}
+
+/// All of a process's resource limits, by their numbers.
+pub struct Limits([libc::rlimit; 16]);
+
+impl Limits {
+    pub fn of(pid: i32) -> io::Result<Limits> {
+        let mut limits = [libc::rlimit { rlim_cur: 0, rlim_max: 0 }; _];
+        for (resource, limit) in (0..).zip(&mut limits) {
+            // SAFETY: `limit` is a valid place to write to, and nothing is set.
+            checked(unsafe { libc::prlimit(pid, resource, ptr::null(), limit) })?;
+        }
+        Ok(Limits(limits))
+    }
+
+    pub fn apply(&self) {
+        for (resource, limit) in (0..).zip(&self.0) {
+            // SAFETY: `limit` is only read.
+            unsafe { libc::setrlimit(resource, limit) };
+        }
+    }
 }
 
 /// The pid and raw status; `None` where `WNOHANG` finds nothing. rustix's status hides the ptrace event.
@@ -75,17 +107,32 @@ pub fn group_of(pid: i32) -> i32 {
     unsafe { libc::getpgid(pid) }
 }
 
+/// `None` unless it is our controlling terminal. As with `group_of`, 0 is a possible answer.
+pub fn foreground_group(terminal: BorrowedFd) -> Option<i32> {
+    // SAFETY: it takes only a number.
+    checked(unsafe { libc::tcgetpgrp(terminal.as_raw_fd()) }).ok()
+}
+
 pub fn duplicate(from: RawFd, to: RawFd) {
     // SAFETY: only a forked child calls this, just before `exec`, and no object of its own holds `to`.
     unsafe { libc::dup2(from, to) };
 }
 
-/// Lets go of everything that could keep a pipeline or a mount busy. Only for a forked child that never returns.
-pub fn keep_only(keep: &[RawFd]) {
+/// The caller must not use one after it has been closed.
+pub fn open_descriptors() -> Vec<BorrowedFd<'static>> {
     let listed = fs::read_dir("/proc/self/fd").map(|entries| {
         entries.flatten().filter_map(|entry| entry.file_name().to_str()?.parse().ok()).collect::<Vec<RawFd>>()
     });
-    for descriptor in listed.unwrap_or_else(|_| (0..1024).collect()).into_iter().filter(|open| !keep.contains(open)) {
+    let listed = listed.unwrap_or_else(|_| (0..1024).collect()).into_iter();
+    // SAFETY: F_GETFD only asks whether the descriptor is open, and the listing's own is not.
+    let open = listed.filter(|descriptor| unsafe { libc::fcntl(*descriptor, libc::F_GETFD) } >= 0);
+    // SAFETY: each is open, and stays so by the condition above.
+    open.map(|descriptor| unsafe { BorrowedFd::borrow_raw(descriptor) }).collect()
+}
+
+/// Lets go of everything that could keep a pipeline or a mount busy. Only for a process that never returns.
+pub fn keep_only(keep: &[RawFd]) {
+    for descriptor in open_descriptors().iter().map(AsRawFd::as_raw_fd).filter(|open| !keep.contains(open)) {
         // SAFETY: the objects that own these belong to the parent's frames, which the child never unwinds into.
         unsafe { libc::close(descriptor) };
     }
@@ -93,12 +140,18 @@ pub fn keep_only(keep: &[RawFd]) {
     let _ = rustix::process::chdir("/");
 }
 
-/// Ends this process as the command ended, without a core dump of our own.
+/// Ends this process as the command ended, without a core dump of our own. A signal handler may call it.
 pub fn die_by(signal: i32) -> ! {
     let _ = rustix::process::set_dumpable_behavior(rustix::process::DumpableBehavior::NotDumpable);
     // SAFETY: it only resets a disposition.
     unsafe { libc::signal(signal, libc::SIG_DFL) };
     super::signal::raise(signal);
     // Process 1 is immune to its own signals.
-    std::process::exit(128 + signal)
+    exit_now(128 + signal)
+}
+
+/// Skips destructors and buffers, which in a forked child belong to the parent.
+pub fn exit_now(status: i32) -> ! {
+    // SAFETY: always sound.
+    unsafe { libc::_exit(status) }
 }

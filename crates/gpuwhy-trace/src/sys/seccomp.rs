@@ -27,3 +27,9 @@ pub fn install(filter: &[sock_filter]) -> io::Result<()> {
         result => result.map(drop),
     }
 }
+
+/// A watched call that does nothing but fail, with EBADF.
+pub fn probe() {
+    // SAFETY: the name is a C string, and there is no such directory to make it in.
+    unsafe { libc::mkdirat(-1, c"probe".as_ptr(), 0) };
+}

@@ -1,7 +1,8 @@
-//! Receiving signals through a descriptor. No handler is ever installed, so the command inherits what we inherited.
+//! Receiving signals through a descriptor. No handler is installed before the command has ended, so the command inherits what we inherited.
 
 use std::mem::{offset_of, zeroed};
 use std::os::fd::{AsFd, BorrowedFd, FromRawFd, OwnedFd};
+use std::time::Duration;
 use std::{io, ptr};
 
 use libc::{signalfd_siginfo, sigset_t};
@@ -72,11 +73,38 @@ pub fn raise(signal: i32) {
     // SAFETY: it takes only a number.
     unsafe { libc::raise(signal) };
     unblock(&[signal]);
-    change_mask(libc::SIG_BLOCK, &[signal]);
+    block(&[signal]);
 }
 
 pub fn unblock(signals: &[i32]) {
     change_mask(libc::SIG_UNBLOCK, signals);
+}
+
+pub fn block(signals: &[i32]) {
+    change_mask(libc::SIG_BLOCK, signals);
+}
+
+/// Gives this process the blocked and ignored signals of another. Signal 1 is the lowest bit.
+pub fn set_all(blocked: u64, ignored: u64) {
+    let has = |set: u64, signal: i32| set >> (signal - 1) & 1 == 1;
+    for signal in 1..=64 {
+        // SAFETY: neither disposition is a handler.
+        unsafe { libc::signal(signal, if has(ignored, signal) { libc::SIG_IGN } else { libc::SIG_DFL }) };
+    }
+    change_mask(libc::SIG_SETMASK, &Vec::from_iter((1..=64).filter(|signal| has(blocked, *signal))));
+}
+
+/// Waits for SIGCHLD, which must be blocked, and returns the thread that it is about.
+pub fn wait_for_child(limit: Option<Duration>) -> Option<i32> {
+    let limit = limit.map(|limit| libc::timespec { tv_sec: limit.as_secs() as _, tv_nsec: limit.subsec_nanos() as _ });
+    // SAFETY: the set and the information are plain data that these calls fill in, and the limit is only read.
+    unsafe {
+        let (mut set, mut information) = (zeroed(), zeroed());
+        libc::sigemptyset(&mut set);
+        libc::sigaddset(&mut set, libc::SIGCHLD);
+        let signal = libc::sigtimedwait(&set, &mut information, limit.as_ref().map_or(ptr::null(), ptr::from_ref));
+        (signal > 0).then(|| information.si_pid())
+    }
 }
 
 /// Waits for any blocked signal.

@@ -8,6 +8,7 @@ use gpuwhy_model::{Action, Errno, FailedCall, Note, Text, Tool, is_library_name}
 use super::recorder::Stop;
 use crate::abi::{self, Registers};
 use crate::calls::{self, Operation, PathAt};
+use crate::filter;
 use crate::sys::ptrace;
 
 const MOST_HEADERS: usize = 16_384;
@@ -16,7 +17,10 @@ const SETTINGS: [&[u8]; 4] = [b"/etc/", b"/proc/", b"/usr/share/", b"/usr/lib/lo
 const ACCELERATORS: [&[u8]; 4] = [b"/dev/nvidia", b"/dev/kfd", b"/dev/dri/", b"/dev/dxg"];
 const MOST_DEVICES: usize = 8;
 
-pub struct Decoder(HashMap<(u32, i64), Call>);
+pub struct Decoder {
+    calls: HashMap<(u32, i64), Call>,
+    filter: Vec<libc::sock_filter>,
+}
 
 #[derive(Clone, Copy)]
 pub struct Call {
@@ -29,14 +33,21 @@ impl Default for Decoder {
         let entry = |audit, (number, call): (u32, &calls::Watched)| {
             ((audit, number.into()), Call { name: call.name, operation: call.operation })
         };
-        Decoder(abi::native().iter().flat_map(|abi| calls::of(abi).map(move |call| entry(abi.audit, call))).collect())
+        let calls = abi::native().iter().flat_map(|abi| calls::of(abi).map(move |call| entry(abi.audit, call)));
+        Decoder { calls: calls.collect(), filter: filter::program(abi::native()) }
     }
 }
 
 impl Decoder {
     pub fn identify(&self, entry: &Registers) -> Call {
         let unwatched = || Call { name: entry.name(), operation: Operation::Unwatched };
-        self.0.get(&(entry.abi.audit, entry.number())).copied().unwrap_or_else(unwatched)
+        self.calls.get(&(entry.abi.audit, entry.number())).copied().unwrap_or_else(unwatched)
+    }
+
+    pub fn is_filtered(&self, entry: &Registers) -> bool {
+        let arguments = std::array::from_fn(|index| entry.argument(index));
+        filter::evaluate(&self.filter, entry.abi.audit, entry.number() as u32, arguments)
+            == Some(libc::SECCOMP_RET_TRACE)
     }
 }
 
@@ -44,7 +55,19 @@ impl Call {
     /// Whether the result is wanted.
     pub fn entering(self, stop: &mut Stop, entry: &Registers) -> bool {
         stop.sample_data();
+        if let (Some(flush), Operation::Open(at)) = (stop.flush, self.operation)
+            && path(stop.tid, entry, at, |path| *path == "/dev/tty").is_some()
+        {
+            flush.wait();
+        }
         match self.operation {
+            Operation::Unwatched => stop.sees_all,
+            Operation::InstallFilter
+                if self.name == "prctl" && entry.argument(0) == libc::PR_SET_NO_NEW_PRIVS as u64 =>
+            {
+                stop.live.forgoes_privileges = true;
+                false
+            }
             Operation::Open(at)
                 if flags(stop.tid, entry, self.operation) & (libc::O_ACCMODE | libc::O_CREAT) == libc::O_RDONLY =>
             {

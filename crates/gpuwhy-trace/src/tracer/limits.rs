@@ -39,6 +39,11 @@ impl Bounds {
         self.addresses || self.data || self.locks_all
     }
 
+    /// Whether the last look found the descriptor table nearly full.
+    pub fn is_crowded(&self) -> bool {
+        self.crowded
+    }
+
     /// Call it once for each call that makes a descriptor. They are given out lowest first.
     pub fn may_refuse_descriptors(&mut self, tid: i32) -> bool {
         if self.until_sample == 0 {

@@ -3,7 +3,6 @@
 use std::collections::HashMap;
 use std::fs;
 use std::ops::Range;
-use std::os::unix::fs::MetadataExt;
 
 use gpuwhy_model::{End, Fault, Fork, Level, Note, Process, Run, Text, Tool, View, Witness};
 
@@ -11,20 +10,24 @@ use super::book::Book;
 use super::decode::Decoder;
 use super::filters::Programs;
 use super::limits::Bounds;
-use super::status_field;
+use super::privilege;
 use super::stdio::Standard;
 use crate::abi::Registers;
+use crate::output::Flush;
+use crate::outside::{self, Departure};
+use crate::status::Status;
 use crate::sys::ptrace;
 
-const NOBODY: u32 = 65534;
-/// So many calls are followed one by one under the command's own filters, which costs a run about a third of a second.
-const MOST_SCREENED: u32 = 10_000;
+/// At `calls`, so many calls of a run may be followed one by one, which costs it about a third of a second.
+const MOST_STEPPED: u32 = 10_000;
 const LONGEST_INSTRUCTION: usize = 15;
 /// From the stack pointer, where the first access to a frame that does not fit can lie. Fortran's frames are huge.
 const OWN_FRAME: Range<i64> = -(64 << 10)..4 << 30;
 
 pub struct Recorder {
     level: Level,
+    keeps_stdio: bool,
+    flush: Option<Flush>,
     decoder: Decoder,
     book: Book,
     witness: Box<dyn Witness>,
@@ -32,7 +35,7 @@ pub struct Recorder {
     live: HashMap<i32, Live>,
     /// The pid of each thread.
     threads: HashMap<i32, i32>,
-    screened: u32,
+    stepped: u32,
 }
 
 #[derive(Default)]
@@ -50,6 +53,11 @@ pub struct Live {
     more_threads: u32,
     fault_pc: u64,
     examined: bool,
+    /// It or an ancestor asked for `no_new_privs` itself.
+    pub forgoes_privileges: bool,
+    /// It is the proxy of a program that runs outside, and what it does says nothing of that program. With the note to make
+    /// should it fail to become one.
+    proxy: Option<Note>,
 }
 
 /// A stopped thread, with all that a decoder may need.
@@ -59,17 +67,24 @@ pub struct Stop<'a> {
     pub sees_all: bool,
     pub live: &'a mut Live,
     pub book: &'a mut Book,
+    pub flush: Option<&'a Flush>,
     pub witness: &'a mut dyn Witness,
 }
 
 impl Recorder {
-    pub fn new(level: Level, root: i32, mut witness: Box<dyn Witness>) -> Recorder {
+    pub fn new(
+        level: Level,
+        keeps_stdio: bool,
+        root: i32,
+        flush: Option<Flush>,
+        mut witness: Box<dyn Witness>,
+    ) -> Recorder {
         let mut book = Book::default();
         let process = Process { id: book.next_id(), pid: root, ..Process::default() };
         let mut bounds = Bounds::default();
         bounds.update(&witness.limits(root));
         let (live, threads) = ([(root, Live { process, bounds, ..Live::default() })].into(), [(root, root)].into());
-        Recorder { level, decoder: Decoder::default(), book, witness, live, threads, screened: 0 }
+        Recorder { level, keeps_stdio, flush, decoder: Decoder::default(), book, witness, live, threads, stepped: 0 }
     }
 
     pub fn stopped(&mut self, tid: i32) {
@@ -82,8 +97,8 @@ impl Recorder {
         if self.threads.contains_key(&tid) {
             return;
         }
-        let status = fs::read(format!("/proc/{tid}/status")).unwrap_or_default();
-        let number = |name| status_field(&status, name)?.parse::<i32>().ok();
+        let status = Status::of(tid);
+        let number = |name| status.number(name);
         let Some(pid) = number("Tgid:").filter(|_| number("TracerPid:") != Some(0)) else { return };
         self.threads.insert(tid, pid);
         if pid == tid {
@@ -96,16 +111,27 @@ impl Recorder {
         }
     }
 
-    /// Whether the thread should stop at every call, to show which of them its own filters refuse.
-    pub fn screens(&mut self, tid: i32) -> bool {
-        self.screened < MOST_SCREENED && self.stop(tid).is_some_and(|stop| !stop.live.filters.is_empty())
+    /// Whether the thread should stop at every call. At `calls` that shows what the filter does not: which calls the
+    /// command's own filters refuse, what takes a free standard descriptor, and what finds the table of them full.
+    pub fn steps(&mut self, tid: i32) -> bool {
+        let (level, keeps_stdio, has_budget) = (self.level, self.keeps_stdio, self.stepped < MOST_STEPPED);
+        self.stop(tid).is_some_and(|Stop { live, .. }| match level {
+            Level::Calls if keeps_stdio && live.standard.has_free() => true,
+            Level::Calls => {
+                live.standard.was_just_freed() || (has_budget && (!live.filters.is_empty() || live.bounds.is_crowded()))
+            }
+            _ => level == Level::Deep,
+        })
     }
 
-    pub fn screen(&mut self, tid: i32, entry: &Registers) {
-        self.screened = self.screened.saturating_add(1);
+    /// At the entry to a call of a thread that steps. Says whether our filter stops at this call too.
+    pub fn stepped(&mut self, tid: i32, entry: &Registers) -> bool {
         if let Some(mut stop) = self.stop(tid) {
             stop.screen(entry);
+            let is_for_stdio = stop.live.standard.count_call();
+            self.stepped = self.stepped.saturating_add(u32::from(!is_for_stdio));
         }
+        self.level == Level::Calls && self.decoder.is_filtered(entry)
     }
 
     /// Whether the call's result is wanted, which costs a second stop.
@@ -130,22 +156,53 @@ impl Recorder {
         }
     }
 
-    pub fn executed(&mut self, pid: i32, former: i32) {
+    /// After a call that was made in place of the program's: opening `/dev/null`, or a failure to execute the proxy.
+    pub fn replacement_returned(&mut self, tid: i32, result: i64) {
+        let Some(live) = self.threads.get(&tid).and_then(|pid| self.live.get_mut(pid)) else { return };
+        match live.proxy.take() {
+            Some(note) => self.book.note(note),
+            None => live.standard.plugged(result),
+        }
+    }
+
+    /// Returns the way out for a program that would break under the observer.
+    pub fn executed(&mut self, pid: i32, former: i32) -> Option<Departure> {
         if former != pid {
             self.threads.remove(&former);
         }
-        let Some(Stop { live, book, .. }) = self.stop(pid) else { return };
-        let link = format!("/proc/{pid}/exe");
-        let program = fs::read_link(&link).map(Text::new).unwrap_or_default();
-        if lost_privilege(pid, &link) {
-            let named = || Text::from_bytes(fs::read(format!("/proc/{pid}/comm")).unwrap_or_default().trim_ascii());
-            book.note(Note::PrivilegeLost { program: if program.is_empty() { named() } else { program.clone() } });
-        }
+        let level = self.level;
+        let Stop { live, book, witness, .. } = self.stop(pid)?;
+        let program = fs::read_link(format!("/proc/{pid}/exe")).map(Text::new).unwrap_or_default();
         live.standard.after_exec(pid, &live.process);
-        live.process.record_exec(program);
+        live.process.record_exec(program.clone());
         live.process.executed_after = book.last_failed();
-        (live.tool, live.opened) = (Tool::of(&live.process.program), None);
+        (live.tool, live.opened) = (Tool::of(&program), None);
         (live.devices, live.more_threads) = (Vec::new(), 0);
+
+        // Without the filter, nothing but the process itself can have set this.
+        let has_no_new_privs = |process: &str| Status::of(process).number("NoNewPrivs:") == Some(1);
+        let forgoes_privileges = || {
+            live.forgoes_privileges
+                || has_no_new_privs(&if level == Level::Calls { "self".into() } else { pid.to_string() })
+        };
+        let harm = if privilege::is_lost(pid) && !forgoes_privileges() {
+            let named = || Text::from_bytes(fs::read(format!("/proc/{pid}/comm")).unwrap_or_default().trim_ascii());
+            Note::PrivilegeLost { program: if program.is_empty() { named() } else { program.clone() } }
+        } else if witness.needs_ptrace(&program) && !forgoes_privileges() {
+            Note::PtraceNeeded { program: program.clone() }
+        } else {
+            return None;
+        };
+        let may_leave = !program.is_empty() && live.filters.is_empty() && outside::is_placed_like_us(pid);
+        let departure = may_leave.then(|| Departure::prepare(pid, &program).ok()).flatten();
+        if departure.is_some() {
+            (live.process.arguments, live.process.context) = (witness.arguments(pid, false), witness.context(pid));
+            book.note(Note::RanOutside { program });
+            live.proxy = Some(harm);
+        } else if let Note::PrivilegeLost { .. } = harm {
+            book.note(harm);
+        }
+        departure
     }
 
     pub fn signalled(&mut self, tid: i32, signal: i32) {
@@ -258,8 +315,9 @@ impl Recorder {
     }
 
     pub fn stop(&mut self, tid: i32) -> Option<Stop<'_>> {
-        let live = self.live.get_mut(self.threads.get(&tid)?)?;
-        Some(Stop { tid, sees_all: self.level == Level::Deep, live, book: &mut self.book, witness: &mut *self.witness })
+        let live = self.live.get_mut(self.threads.get(&tid)?).filter(|live| live.proxy.is_none())?;
+        let (book, flush, witness) = (&mut self.book, self.flush.as_ref(), &mut *self.witness);
+        Some(Stop { tid, sees_all: self.level == Level::Deep, live, book, flush, witness })
     }
 }
 
@@ -274,7 +332,8 @@ impl Live {
             ..Process::default()
         };
         let (bounds, filters, devices) = (self.bounds.clone(), self.filters.clone(), self.devices.clone());
-        Live { process, standard: self.standard.inherited(), bounds, filters, devices, ..Live::default() }
+        let (standard, forgoes_privileges) = (self.standard.inherited(), self.forgoes_privileges);
+        Live { process, standard, bounds, filters, devices, forgoes_privileges, ..Live::default() }
     }
 }
 
@@ -282,29 +341,4 @@ fn locate(fault: &mut Fault, pc: u64, mappings: &[gpuwhy_model::Mapping]) {
     let at = |address| mappings.iter().find(|mapping| (mapping.start..mapping.end).contains(&address));
     fault.touched = at(fault.address).map(|mapping| (mapping.file.clone(), mapping.end - mapping.start));
     fault.running = at(pc).map(|mapping| mapping.file.clone());
-}
-
-/// Whether the file that a process has just executed should have given it an identity or capability that it lacks.
-fn lost_privilege(pid: i32, link: &str) -> bool {
-    let (user, group) = match fs::metadata(link) {
-        Ok(file) => {
-            ((file.mode() & 0o4000 != 0).then(|| file.uid()), (file.mode() & 0o2010 == 0o2010).then(|| file.gid()))
-        }
-        // A program that we may execute and not read is hidden from us. In practice that is sudo, with mode 4111.
-        Err(error) => return error.kind() == std::io::ErrorKind::PermissionDenied,
-    };
-    let has_capabilities = rustix::fs::getxattr(link, "security.capability", &mut [0u8; 32]).is_ok();
-    // Inside a user namespace, a file whose owner is not mapped shows as nobody's, and gives nothing even untraced.
-    let (user, group) = (user.filter(|id| *id != NOBODY), group.filter(|id| *id != NOBODY));
-    let is_nosuid =
-        || rustix::fs::statvfs(link).is_ok_and(|mount| mount.f_flag.contains(rustix::fs::StatVfsMountFlags::NOSUID));
-    if (user.is_none() && group.is_none() && !has_capabilities) || is_nosuid() {
-        return false;
-    }
-    let status = fs::read(format!("/proc/{pid}/status")).unwrap_or_default();
-    let effective = |name| status_field(&status, name)?.split('\t').nth(1)?.parse::<u32>().ok();
-    let powerless = status_field(&status, "CapPrm:").is_some_and(|set| set.bytes().all(|digit| digit == b'0'));
-    (user.is_some() && user != effective("Uid:"))
-        || (group.is_some() && group != effective("Gid:"))
-        || (has_capabilities && powerless)
 }

@@ -10,19 +10,24 @@ use gpuwhy_model::{Handle, Process, Stack, StdioChange, Text, Transition, Witnes
 
 use super::decode::target;
 use super::recorder::Stop;
-use super::status_field;
+
 use crate::abi::Registers;
+use crate::status::Status;
 
 /// Opening, mapping and closing a file, as the loader does, takes no more steps than this.
 const IN_PASSING: u64 = 3;
 /// Unwinding costs about as much as fifty stops.
 const MOST_RECORDED: u32 = 200;
+/// So many calls of a process are followed one by one while a descriptor is free. A socket that takes it later is found
+/// at the next open, without its maker.
+const MOST_FOLLOWED: u32 = 1000;
 
 #[derive(Clone, Default)]
 pub struct Standard {
     /// `None` for a descriptor that is what it is meant to be.
     slots: [Option<Slot>; 3],
     recorded: u32,
+    followed: u32,
 }
 
 #[derive(Clone)]
@@ -44,6 +49,17 @@ impl Standard {
         self.slots.iter().flatten().any(|slot| slot.taken.is_none())
     }
 
+    pub fn was_just_freed(&self) -> bool {
+        self.followed < MOST_FOLLOWED && self.has_free()
+    }
+
+    /// Says whether the call was followed for the sake of a free descriptor.
+    pub fn count_call(&mut self) -> bool {
+        let is_followed = self.was_just_freed();
+        self.followed += u32::from(is_followed);
+        is_followed
+    }
+
     pub fn is_ordinary(&self, descriptor: usize) -> bool {
         self.slots[descriptor].is_none()
     }
@@ -58,7 +74,7 @@ impl Standard {
 
     /// For a forked child, whose own record is still empty.
     pub fn inherited(&self) -> Standard {
-        let mut copy = Standard { slots: self.slots.clone(), recorded: 0 };
+        let mut copy = Standard { slots: self.slots.clone(), recorded: 0, followed: 0 };
         for slot in copy.slots.iter_mut().flatten() {
             for act in std::iter::once(&mut slot.closed).chain(slot.taken.as_mut().map(|(act, _)| act)) {
                 (act.step, act.recorded) = (0, false);
@@ -210,8 +226,7 @@ pub fn error_log(tid: i32) -> Option<Text> {
 }
 
 fn flags(tid: i32, descriptor: usize) -> Option<i32> {
-    let information = fs::read(format!("/proc/{tid}/fdinfo/{descriptor}")).ok()?;
-    i32::from_str_radix(status_field(&information, "flags:")?, 8).ok()
+    i32::from_str_radix(Status::of_descriptor(tid, descriptor).field("flags:")?, 8).ok()
 }
 
 fn handle(tid: i32, descriptor: usize) -> Option<Handle> {

@@ -6,12 +6,20 @@
 use std::time::{Duration, Instant};
 use std::{fs, io, thread};
 
-use crate::sys::process;
+use crate::sys::{process, signal};
 
 const POLL_FOR: Duration = Duration::from_millis(1);
 const RECONSIDER_AFTER: Duration = Duration::from_millis(20);
 
+/// Up to so many, a walk over all costs less than a signal.
+const FEW_THREADS: usize = 64;
+const IDLE_PER_SWEEP: u32 = 8;
+const LONGEST_DELAY: Duration = Duration::from_millis(5);
+
 pub struct Waiter {
+    /// `None` while no stop can have been missed.
+    next_sweep: Option<Instant>,
+    between_sweeps: Duration,
     processors: usize,
     may_poll: bool,
     considered: Option<Instant>,
@@ -20,11 +28,21 @@ pub struct Waiter {
 impl Waiter {
     pub fn new() -> Waiter {
         // This heeds the affinity mask and a container's quota.
-        Waiter { processors: thread::available_parallelism().map_or(1, usize::from), may_poll: false, considered: None }
+        Waiter {
+            next_sweep: Some(Instant::now()),
+            between_sweeps: Duration::ZERO,
+            processors: thread::available_parallelism().map_or(1, usize::from),
+            may_poll: false,
+            considered: None,
+        }
     }
 
     /// A thread and its status, or an error once no tracee is left.
-    pub fn next(&mut self) -> io::Result<Option<(i32, i32)>> {
+    pub fn next(&mut self, threads: usize) -> io::Result<Option<(i32, i32)>> {
+        if threads > FEW_THREADS {
+            return self.next_of_many().map(Some);
+        }
+        self.next_sweep = Some(Instant::now());
         let start = Instant::now();
         if self.considered.is_none_or(|then| start - then > RECONSIDER_AFTER) {
             // The count includes the tracer, and is the whole machine's.
@@ -41,5 +59,27 @@ impl Waiter {
             (0..40).for_each(|_| std::hint::spin_loop());
         }
         process::wait(-1, libc::__WALL)
+    }
+
+    /// Waiting for any thread walks the list of all. SIGCHLD names one that has stopped, but signals merge, so a sweep
+    /// over all must follow before a long sleep. Sweeps are spaced so as to take a fixed share of the time.
+    fn next_of_many(&mut self) -> io::Result<(i32, i32)> {
+        loop {
+            let start = Instant::now();
+            if self.next_sweep.is_some_and(|due| due <= start) {
+                if let Some(stop) = process::wait(-1, libc::__WALL | libc::WNOHANG)? {
+                    return Ok(stop);
+                }
+                (self.next_sweep, self.between_sweeps) = (None, (start.elapsed() * IDLE_PER_SWEEP).min(LONGEST_DELAY));
+            }
+            let Some(tid) = signal::wait_for_child(self.next_sweep.map(|due| due.saturating_duration_since(start)))
+            else {
+                continue;
+            };
+            self.next_sweep.get_or_insert_with(|| Instant::now() + self.between_sweeps);
+            if let Ok(Some(stop)) = process::wait(tid, libc::__WALL | libc::WNOHANG) {
+                return Ok(stop);
+            }
+        }
     }
 }

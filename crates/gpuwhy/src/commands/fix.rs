@@ -9,7 +9,7 @@ use gpuwhy_remedy::repair::{Orphans, Places, Plan};
 use gpuwhy_remedy::{Budget, Halt, Lab, Runner, Setup, Stdin};
 use gpuwhy_trace::Inherited;
 
-use crate::consent::{Action, Dialogue, journal};
+use crate::consent::{self, Action, Dialogue};
 use crate::destination::Reportable;
 use crate::observation::level_for;
 use crate::{cli, reruns};
@@ -101,7 +101,7 @@ fn repair(
     let gpuwhy = Text::new(std::env::current_exe().context("cannot find gpuwhy's own file")?);
     let places =
         Places { wrapper: env_file.dir().join(WRAPPER), env_file, gpuwhy, is_unsafe_allowed: options.is_unsafe };
-    let journal = journal(!options.consent.dry_run);
+    let journal = consent::journal(!options.consent.dry_run);
     let plan =
         match Plan::of(&title, changes, &places, &Orphans::older_than(Duration::from_secs(options.age.older_than))) {
             Ok(plan) => plan,
@@ -123,12 +123,18 @@ fn repair(
         Err(why) => return Ok(Action::not_done(why)),
     };
 
-    lab.budget = Budget { runs: lab.runs + 1, time: lab.budget.time.map(|time| time + lab.spent) };
+    // The run may take hours, and may itself need the journal, as a script that cleans /dev/shm does.
+drop(journal);
+lab.budget = Budget { runs: lab.runs + 1, time: lab.budget.time.map(|time| time + lab.spent) };
     // The wrapper observes the command itself.
     let level = if plan.wrapper.is_some() { Level::Plain } else { level };
     let checked = lab.run(&Setup { launcher: launcher(&plan), level, is_for_real: true, ..Setup::default() });
     reruns::clear_progress();
-    let why = match checked {
+    let journal = consent::journal(true);
+if journal.records().iter().flatten().any(|now| now.id == record.id && now.state != record.state) {
+return Ok(Action::not_done("the repair was undone while it was being checked"));
+}
+let why = match checked {
         Ok(outcome) if outcome.passed => match journal.keep(&mut record) {
             Ok(()) => {
                 let says = format!("the command passes with the repair; gpuwhy undo {} takes it back", record.id);

@@ -9,7 +9,7 @@ use gpuwhy_model::{Change, End, Evidence, Failure, Level, Machine, Report, Run, 
 use gpuwhy_remedy::proof::{has_candidates, prove};
 use gpuwhy_remedy::{Lab, Runner, Setup, Stdin};
 use gpuwhy_rules::diagnose;
-use gpuwhy_trace::{Inherited, Signals, apart, die_by};
+use gpuwhy_trace::{Inherited, Signals, apart, die_by, leave_on_request, stay_on_request};
 
 use crate::cli::{self, Format};
 use crate::destination::Destination;
@@ -85,15 +85,17 @@ pub fn run(mut options: cli::Run, inherited: &Inherited) -> Result<i32> {
     });
     drop(tracer);
     let finish = |mut report: Report| {
-        if let Some((pristine, stdin)) = pristine.as_ref().zip(stdin) {
+        // Re-runs take signals in their own way, and someone who has asked gpuwhy to end wants none.
+        if let Some((pristine, stdin)) = pristine.as_ref().zip(stdin).filter(|_| stay_on_request()) {
             pristine.restore();
             let mut lab = reruns::lab(&command, &options.watching, &options.reruns, keeps_stdio, inherited, stdin);
             experiment(&mut lab, &mut report, level);
             reruns::finish(&lab, &mut report);
             Signals::take_over()?;
+            end.into_iter().for_each(leave_on_request);
         }
         options.verbosity.apply(&mut report);
-        // Writing can block too, and the front has its signals blocked.
+        // Writing can block too.
         let write = || deliver(&report, &options.report, &report_to).map_err(|error| format!("{error:#}"));
         apart(ANALYSIS_LIMIT, write).unwrap_or(Err(UNFINISHED.into())).map_err(anyhow::Error::msg)
     };

@@ -1,6 +1,6 @@
 //! Chooses a level that will not break the command.
 
-use gpuwhy_host::{is_privileged, uses_leak_sanitizer};
+use gpuwhy_host::{is_privileged, user_of_ptrace};
 use gpuwhy_model::{Level, Note, Text};
 
 use crate::cli::Observe;
@@ -21,8 +21,6 @@ const PRIVILEGED: [&str; 13] = [
     "nvidia-modprobe",
     "ssh",
 ];
-const DEBUGGERS: [&str; 11] =
-    ["gdb", "cuda-gdb", "rocgdb", "gdb-oneapi", "gdbserver", "lldb", "strace", "ltrace", "rr", "proot", "gpuwhy"];
 /// They run a command that is among their arguments.
 const WRAPPERS: [&str; 12] = [
     "env", "time", "timeout", "nice", "nohup", "stdbuf", "taskset", "numactl", "prlimit", "setsid", "mpirun", "mpiexec",
@@ -49,6 +47,6 @@ fn obstacle(command: &[Text], program: Option<&Text>) -> Option<String> {
     if let Some(name) = privileged.or(program.filter(|file| is_privileged(file)).map(Text::name)) {
         return Some(format!("{name} would lose its privileges under ptrace"));
     }
-    let tracer = among(&DEBUGGERS).or(program.filter(|file| uses_leak_sanitizer(file)).map(|_| "LeakSanitizer".into()));
+    let tracer = among(&["gpuwhy"]).or_else(|| program.and_then(user_of_ptrace).map(Into::into));
     tracer.map(|name| format!("{name} needs ptrace itself"))
 }
