@@ -1,7 +1,7 @@
 //! The watched system calls. This one table drives both the filter and the decoders.
 //!
 //! A stop costs a thousand times what the filter does, so the conditions on arguments are what keep `calls` cheap.
-//! Nothing that a running computation repeats is here: no `read`, `write`, `ioctl` or `futex`.
+//! The filter stops at nothing that a running computation repeats: no `read`, `write`, `ioctl`, `futex` or `socket`.
 
 use gpuwhy_model::Action;
 
@@ -69,6 +69,8 @@ pub enum Operation {
     SetLimit(usize),
     InstallFilter,
     Kill,
+    /// Watched only so that the tracer keeps its own bindings out of its way.
+    Affinity,
     Remove(PathAt),
     /// It needs a capability, or is refused in containers.
     Privileged,
@@ -86,6 +88,8 @@ const LIMITS: &[u32] = &[
     libc::RLIMIT_MEMLOCK as _,
     libc::RLIMIT_AS as _,
 ];
+/// The standard ones, and the last under each usual limit, which is given out only when all others are in use.
+const TELLING_DESCRIPTORS: &[u32] = &[0, 1, 2, 255, 511, 1023, 2047, 4095, 8191, 16383, 65535];
 /// `IORING_REGISTER_BUFFERS` and `IORING_REGISTER_BUFFERS2`.
 const REGISTER_BUFFERS: &[u32] = &[0, 15];
 pub const SEMGET: u32 = 2;
@@ -128,7 +132,7 @@ pub static WATCHED: &[Watched] = {
         call("semget", Always, SystemV(Action::GetSemaphores)),
         call("msgget", Always, SystemV(Action::GetQueue)),
         call("ipc", IsOneOf(0, &[SEMGET, MSGGET, SHMGET]), SystemVMultiplexed),
-        call("close", IsStandardDescriptor(0), Close),
+        call("close", IsOneOf(0, TELLING_DESCRIPTORS), Close),
         call("close_range", IsStandardDescriptor(0), CloseRange),
         call("dup2", IsStandardDescriptor(1), Overwrite),
         call("dup3", IsStandardDescriptor(1), Overwrite),
@@ -155,6 +159,8 @@ pub static WATCHED: &[Watched] = {
         call("seccomp", IsOneOf(0, &[libc::SECCOMP_SET_MODE_FILTER]), InstallFilter),
         call("prctl", IsOneOf(0, &[libc::PR_SET_SECCOMP as u32, libc::PR_SET_NO_NEW_PRIVS as u32]), InstallFilter),
         call("kill", IsOneOf(1, &[libc::SIGKILL as u32]), Kill),
+        call("sched_getaffinity", Always, Affinity),
+        call("sched_setaffinity", Always, Affinity),
         call("sched_setscheduler", Always, Privileged),
         call("setpriority", Always, Privileged),
         call("perf_event_open", Always, Privileged),

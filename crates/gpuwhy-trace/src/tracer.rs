@@ -6,6 +6,7 @@
 mod book;
 mod decode;
 mod filters;
+mod handover;
 mod limits;
 mod privilege;
 mod recorder;
@@ -124,7 +125,7 @@ fn serve(root: i32, link: UnixStream, mut session: Session) {
     let mut link = Some(link);
     let mut waiting_for_front = None;
     let mut waiter = waiter::Waiter::new();
-    while let Ok(Some((tid, status))) = waiter.next(session.thread_count()) {
+    while let Ok(Some((tid, status))) = waiter.next(session.thread_count(), session.is_handing_over()) {
         session.handle(tid, status);
         if tid != root || libc::WIFSTOPPED(status) {
             continue;
@@ -132,7 +133,7 @@ fn serve(root: i32, link: UnixStream, mut session: Session) {
         if libc::WIFSIGNALED(status) && libc::WTERMSIG(status) == libc::SIGTERM {
             see_the_others_end(&mut session);
         }
-        if let Some((recorder, link)) = session.recorder.take().zip(link.take()) {
+        if let Some((recorder, link)) = session.stop_recording().zip(link.take()) {
             let stays = handle_one(&mut session).is_ok();
             let work = move || hand_over(recorder, stays, link);
             if !stays {

@@ -26,6 +26,7 @@ pub struct Cli {
 }
 
 #[derive(Subcommand)]
+#[command(defer = true)]
 pub enum Command {
     /// Run a command untouched; if it fails, say why
     #[command(after_help = "Example:\n  gpuwhy run -- python train.py")]

@@ -52,6 +52,9 @@ pub struct Process {
     /// Files mapped as code when it ended; `None` if that was not seen.
     pub mapped_at_end: Option<Vec<Text>>,
     pub shortages: Vec<Shortage>,
+    /// The step at which it was last seen with all the descriptors in use that its limit allows.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub filled_descriptors: Option<u64>,
     pub shared: Option<Shared>,
     /// Limits that it or its ancestors in the command set, each with the program that did.
     pub limits_set_by: Vec<(String, Text)>,
@@ -228,6 +231,7 @@ impl Process {
         self.fault = None;
         self.context = None;
         self.shortages.clear();
+        self.filled_descriptors = None;
         self.denials.clear();
         self.peak_data = None;
         self.forked = None;

@@ -49,7 +49,9 @@ impl Book {
     }
 
     pub fn removed(&mut self, path: Text, program: &Text) {
-        if path.is_under("/dev/shm") && self.run.shm_removed.len() < MOST_NAMES && self.run.shm_created.contains(&path)
+        if path.is_under("/dev/shm")
+            && self.run.shm_removed.len() < MOST_NAMES
+            && self.run.shm_created.iter().rev().any(|created| *created == path)
         {
             self.run.shm_removed.push((path, program.clone()));
         }

@@ -9,6 +9,7 @@ use super::recorder::Stop;
 use crate::abi::{self, Registers};
 use crate::calls::{self, Operation, PathAt};
 use crate::filter;
+use crate::output::Flush;
 use crate::sys::ptrace;
 
 const MOST_HEADERS: usize = 16_384;
@@ -26,6 +27,18 @@ pub struct Decoder {
 pub struct Call {
     name: &'static str,
     operation: Operation,
+}
+
+/// What the entry to a call shows.
+pub struct Interest {
+    /// That costs a second stop.
+    pub wants_result: bool,
+    /// It could see, change or hand down the processors that a thread is bound to.
+    pub may_see_binding: bool,
+}
+
+impl Interest {
+    pub const UNKNOWN: Interest = Interest { wants_result: false, may_see_binding: true };
 }
 
 impl Default for Decoder {
@@ -52,14 +65,26 @@ impl Decoder {
 }
 
 impl Call {
-    /// Whether the result is wanted.
-    pub fn entering(self, stop: &mut Stop, entry: &Registers) -> bool {
+    pub fn entering(self, stop: &mut Stop, entry: &Registers) -> Interest {
         stop.sample_data();
-        if let (Some(flush), Operation::Open(at)) = (stop.flush, self.operation)
-            && path(stop.tid, entry, at, |path| *path == "/dev/tty").is_some()
-        {
-            flush.wait();
+        let name = match self.operation {
+            Operation::Open(at) => as_given(stop.tid, entry, at).unwrap_or_default(),
+            _ => Text::default(),
+        };
+        if name == "/dev/tty" {
+            stop.flush.into_iter().for_each(Flush::wait);
         }
+        // An `exec` can change the thread's id, and with it the way to unbind it.
+        let may_see_binding = name.name() == "status"
+            || matches!(
+                self.operation,
+                Operation::Affinity | Operation::Spawn | Operation::OpenHow | Operation::OnPath(_, Action::Execute)
+            );
+        Interest { wants_result: self.wants_result(stop, entry, name), may_see_binding }
+    }
+
+    /// `name` is what an open was given.
+    fn wants_result(self, stop: &mut Stop, entry: &Registers, name: Text) -> bool {
         match self.operation {
             Operation::Unwatched => stop.sees_all,
             Operation::InstallFilter
@@ -71,7 +96,7 @@ impl Call {
             Operation::Open(at)
                 if flags(stop.tid, entry, self.operation) & (libc::O_ACCMODE | libc::O_CREAT) == libc::O_RDONLY =>
             {
-                reading(stop, entry, at)
+                reading(stop, entry, at, name)
             }
             Operation::Spawn => {
                 // LeakSanitizer's thread asks not to be traced, and its watched calls can then only fail.
@@ -88,10 +113,19 @@ impl Call {
             }
             Operation::SetLimit(at) => entry.argument(at + 1) != 0,
             Operation::Kill => false,
+            Operation::Close if entry.argument(0) as u32 > 2 => {
+                stop.closing(entry.argument(0) as u32);
+                stop.sees_all
+            }
             Operation::Duplicate => stop.live.bounds.may_refuse_descriptors(stop.tid),
             Operation::Remove(at) => {
-                !stop.book.run.shm_created.is_empty()
-                    && path(stop.tid, entry, at, |_| true).is_some_and(|path| path.is_under("/dev/shm"))
+                // That it tried is enough to know: it matters only if the file is then found gone.
+                if !stop.book.run.shm_created.is_empty()
+                    && let Some(path) = path(stop.tid, entry, at, |_| true)
+                {
+                    stop.book.removed(path, &stop.live.process.program);
+                }
+                stop.sees_all
             }
             Operation::NewDescriptor => {
                 let is_raw = self.name == "socket" && entry.argument(1) as i32 & 0xf == libc::SOCK_RAW;
@@ -163,9 +197,7 @@ impl Call {
                     .into_iter()
                     .for_each(|path| stop.book.created_in_shm(path))
             }
-            Operation::Remove(at) => path(tid, entry, at, |_| true)
-                .into_iter()
-                .for_each(|path| stop.book.removed(path, &stop.live.process.program)),
+
             Operation::LockAll => stop.locked_all(first.into()),
             Operation::SetLimit(at) if entry.argument(at + 1) != 0 => stop.limit_set(entry.argument(at)),
             Operation::InstallFilter if self.installs_filter(entry) => stop.filter_installed(entry),
@@ -257,8 +289,8 @@ impl Call {
             Operation::Ptrace if errno == Errno::EPERM => {
                 stop.book.note(Note::PtraceNeeded { program: stop.live.process.program.clone() })
             }
-            // Both are how a program finds out what the kernel has.
-            Operation::InstallFilter => return,
+            // These are how a program finds out what the kernel has.
+            Operation::InstallFilter | Operation::Affinity => return,
             Operation::Spawn if errno == Errno::ENOSYS => return,
             Operation::Unwatched if [Errno::EAGAIN, Errno::EINTR].contains(&errno) => return,
             Operation::Unwatched if lacks_room && self.name.contains("write") => {
@@ -283,13 +315,16 @@ impl Call {
 
 /// Most opens read an ordinary file, and how that goes tells nothing that the file cannot tell later. Says whether
 /// this one's result is wanted all the same.
-fn reading(stop: &mut Stop, entry: &Registers, at: PathAt) -> bool {
+fn reading(stop: &mut Stop, entry: &Registers, at: PathAt, name: Text) -> bool {
     let is_loading = is_like_loader(flags(stop.tid, entry, Operation::Open(at)));
     let is_special = |path: &Text| path.bytes().starts_with(b"/dev/") || (is_loading && is_library_name(&path.name()));
     let mut wanted =
         stop.live.bounds.may_refuse_descriptors(stop.tid) || stop.live.standard.has_free() || stop.sees_all;
     let reads_headers = stop.live.tool.is_some_and(Tool::reads_headers);
-    match path(stop.tid, entry, at, |path| reads_headers || is_special(path)) {
+    match Some(name)
+        .filter(|name| reads_headers || is_special(name))
+        .and_then(|name| absolute(stop.tid, entry, at, name))
+    {
         Some(path) if is_special(&path) => wanted = true,
         Some(path)
             if stop.live.process.headers.len() < MOST_HEADERS
@@ -356,11 +391,19 @@ fn flags(tid: i32, entry: &Registers, operation: Operation) -> i32 {
 
 /// The call's path, made absolute, if `wanted` accepts it as it was given.
 fn path(tid: i32, entry: &Registers, at: PathAt, wanted: impl Fn(&Text) -> bool) -> Option<Text> {
-    let (directory, address) = match at {
-        PathAt::Plain(index) => (libc::AT_FDCWD, entry.argument(index)),
-        PathAt::Relative(index) => (entry.argument(index) as i32, entry.argument(index + 1)),
+    absolute(tid, entry, at, as_given(tid, entry, at).filter(wanted)?)
+}
+
+fn as_given(tid: i32, entry: &Registers, at: PathAt) -> Option<Text> {
+    let index = match at {
+        PathAt::Plain(index) => index,
+        PathAt::Relative(index) => index + 1,
     };
-    let path = Some(Text::from_bytes(ptrace::string(tid, address)?)).filter(wanted)?;
+    ptrace::string(tid, entry.argument(index)).map(Text::from_bytes)
+}
+
+fn absolute(tid: i32, entry: &Registers, at: PathAt, path: Text) -> Option<Text> {
+    let directory = if let PathAt::Relative(index) = at { entry.argument(index) as i32 } else { libc::AT_FDCWD };
     match directory {
         _ if path.path().is_absolute() => Some(path),
         // The empty path names nothing. CMake tries to make it on its way to every directory.

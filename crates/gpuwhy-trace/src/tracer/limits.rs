@@ -67,6 +67,17 @@ impl Stop<'_> {
         }
     }
 
+    /// Calls that make sockets and pipes are not watched, and a program may close all before it exits.
+    pub fn closing(&mut self, descriptor: u32) {
+        let is_open = |descriptor| fs::symlink_metadata(format!("/proc/{}/fd/{descriptor}", self.tid)).is_ok();
+        // Shells move a descriptor to a high number on purpose, and some programs close every number there is.
+        let is_last = self.live.bounds.descriptors == Some(u64::from(descriptor) + 1) && is_open(descriptor);
+        if is_last && self.witness.used(self.tid).descriptors.is_some_and(|open| open + MARGIN > u64::from(descriptor))
+        {
+            self.live.process.filled_descriptors = Some(self.live.process.steps);
+        }
+    }
+
     pub fn locked_all(&mut self, flags: u64) {
         self.live.bounds.locks_all = flags & libc::MCL_FUTURE as u64 != 0;
     }

@@ -7,7 +7,7 @@ use std::ops::Range;
 use gpuwhy_model::{End, Fault, Fork, Level, Note, Process, Run, Text, Tool, View, Witness};
 
 use super::book::Book;
-use super::decode::Decoder;
+use super::decode::{Decoder, Interest};
 use super::filters::Programs;
 use super::limits::Bounds;
 use super::privilege;
@@ -134,14 +134,13 @@ impl Recorder {
         self.level == Level::Calls && self.decoder.is_filtered(entry)
     }
 
-    /// Whether the call's result is wanted, which costs a second stop.
-    pub fn entering(&mut self, tid: i32, entry: &Registers) -> bool {
+    pub fn entering(&mut self, tid: i32, entry: &Registers) -> Interest {
         let call = self.decoder.identify(entry);
         if let Some(victim) = call.victim(entry) {
             let killer = self.stop(tid).map(|stop| stop.live.process.program.clone());
             self.live.get_mut(&victim).into_iter().for_each(|victim| victim.process.killed_by = killer.clone());
         }
-        self.stop(tid).is_some_and(|mut stop| call.entering(&mut stop, entry))
+        self.stop(tid).map_or(Interest::UNKNOWN, |mut stop| call.entering(&mut stop, entry))
     }
 
     pub fn would_take_stdio(&mut self, tid: i32, entry: &Registers) -> bool {

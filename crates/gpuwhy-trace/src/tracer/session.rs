@@ -9,6 +9,8 @@ use libc::{
     PTRACE_EVENT_STOP, PTRACE_EVENT_VFORK,
 };
 
+use super::decode::Interest;
+use super::handover::Handover;
 use super::recorder::Recorder;
 use crate::abi::Registers;
 use crate::outside::Departure;
@@ -20,8 +22,9 @@ const CALL_STOP: i32 = libc::SIGTRAP | 0x80;
 pub struct Session {
     keeps_stdio: bool,
     order: Order,
+    handover: Option<Handover>,
     /// `None` once the command has ended.
-    pub recorder: Option<Recorder>,
+    recorder: Option<Recorder>,
     threads: HashMap<i32, Thread>,
 }
 
@@ -56,14 +59,27 @@ enum Call {
 impl Session {
     pub fn new(level: Level, keeps_stdio: bool, recorder: Recorder) -> Session {
         let order = if level == Level::Calls { Order::Unknown } else { Order::EntryFirst };
-        Session { keeps_stdio, order, recorder: Some(recorder), threads: HashMap::new() }
+        let handover = (level == Level::Calls).then(Handover::new).flatten();
+        Session { keeps_stdio, order, handover, recorder: Some(recorder), threads: HashMap::new() }
     }
 
     pub fn thread_count(&self) -> usize {
         self.threads.len()
     }
 
+    /// Whether the thread that was last resumed waits for this very processor.
+    pub fn is_handing_over(&self) -> bool {
+        self.handover.as_ref().is_some_and(Handover::is_staying)
+    }
+
+    /// From now on, stops are only resumed.
+    pub fn stop_recording(&mut self) -> Option<Recorder> {
+        self.handover.take().iter_mut().for_each(Handover::leave);
+        self.recorder.take()
+    }
+
     pub fn handle(&mut self, tid: i32, status: i32) {
+        self.handover.iter_mut().for_each(|handover| handover.stopped(tid));
         let mut thread = self.threads.remove(&tid).unwrap_or_default();
         if libc::WIFSTOPPED(status) {
             self.stopped(tid, &mut thread, status);
@@ -115,7 +131,15 @@ impl Session {
             _ => {}
         }
         let at_call = thread.call.is_some() || thread.departure.is_some() || self.steps(tid);
-        ptrace::resume(tid, at_call, deliver);
+        let resume = || ptrace::resume(tid, at_call, deliver);
+        match &mut self.handover {
+            Some(handover)
+                if matches!((event, signal), (PTRACE_EVENT_SECCOMP | PTRACE_EVENT_EXEC, _) | (0, CALL_STOP)) =>
+            {
+                handover.resume(tid, resume)
+            }
+            _ => resume(),
+        }
     }
 
     fn at_call(&mut self, tid: i32, thread: &mut Thread) {
@@ -159,9 +183,13 @@ impl Session {
         if would_take_stdio && entry.clone().open_null_instead(tid).is_some() {
             return Some(Call::Replaced(entry));
         }
-        match self.record(|recorder| recorder.entering(tid, &entry)) {
-            Some(true) => Some(Call::Awaited(entry)),
-            _ => self.steps(tid).then_some(Call::Ignored),
+        let interest = self.record(|recorder| recorder.entering(tid, &entry)).unwrap_or(Interest::UNKNOWN);
+        if interest.may_see_binding {
+            self.handover.iter_mut().for_each(|handover| handover.beware_of(tid));
+        }
+        match interest.wants_result {
+            true => Some(Call::Awaited(entry)),
+            false => self.steps(tid).then_some(Call::Ignored),
         }
     }
 

@@ -38,11 +38,14 @@ impl Waiter {
     }
 
     /// A thread and its status, or an error once no tracee is left.
-    pub fn next(&mut self, threads: usize) -> io::Result<Option<(i32, i32)>> {
+    pub fn next(&mut self, threads: usize, is_handing_over: bool) -> io::Result<Option<(i32, i32)>> {
         if threads > FEW_THREADS {
             return self.next_of_many().map(Some);
         }
         self.next_sweep = Some(Instant::now());
+        if is_handing_over {
+            return process::wait(-1, libc::__WALL);
+        }
         let start = Instant::now();
         if self.considered.is_none_or(|then| start - then > RECONSIDER_AFTER) {
             // The count includes the tracer, and is the whole machine's.

@@ -124,17 +124,17 @@ fn repair(
     };
 
     // The run may take hours, and may itself need the journal, as a script that cleans /dev/shm does.
-drop(journal);
-lab.budget = Budget { runs: lab.runs + 1, time: lab.budget.time.map(|time| time + lab.spent) };
+    drop(journal);
+    lab.budget = Budget { runs: lab.runs + 1, time: lab.budget.time.map(|time| time + lab.spent) };
     // The wrapper observes the command itself.
     let level = if plan.wrapper.is_some() { Level::Plain } else { level };
     let checked = lab.run(&Setup { launcher: launcher(&plan), level, is_for_real: true, ..Setup::default() });
     reruns::clear_progress();
     let journal = consent::journal(true);
-if journal.records().iter().flatten().any(|now| now.id == record.id && now.state != record.state) {
-return Ok(Action::not_done("the repair was undone while it was being checked"));
-}
-let why = match checked {
+    if journal.records().iter().flatten().any(|now| now.id == record.id && now.state != record.state) {
+        return Ok(Action::not_done("the repair was undone while it was being checked"));
+    }
+    let why = match checked {
         Ok(outcome) if outcome.passed => match journal.keep(&mut record) {
             Ok(()) => {
                 let says = format!("the command passes with the repair; gpuwhy undo {} takes it back", record.id);

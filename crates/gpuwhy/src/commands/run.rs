@@ -68,7 +68,7 @@ pub fn run(mut options: cli::Run, inherited: &Inherited) -> Result<i32> {
         complain(format!("{what} had no effect, since calls cannot be observed here"));
     }
     let is_kept = options.report.output.is_some() || save_to.is_some() || options.prove;
-    if failure.is_none() && !is_kept && has_nothing_to_look_at(&observation.run) {
+    if failure.is_none() && !is_kept && (level == Level::Plain || has_nothing_to_look_at(&observation.run)) {
         return Ok(0);
     }
 

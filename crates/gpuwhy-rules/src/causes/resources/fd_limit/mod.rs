@@ -24,7 +24,7 @@ struct FdLimit<'a> {
 enum Sign<'a> {
     Message(&'a Symptom),
     Refused(&'a Process, &'a Shortage),
-    /// It ended with so many open. Calls such as accept, dup and a driver's ioctl are not watched.
+    /// It had so many open. Calls such as socket, accept, dup and a driver's ioctl are not watched.
     Full(&'a Process, u64),
     NearlyFull(&'a Task, u64),
     Low,
@@ -43,6 +43,9 @@ fn rule<'a>(case: &Case<'a>, hypotheses: &mut Hypotheses<'_, 'a>) {
         {
             let fault = FdLimit { bound: Some((process.who(), bound)), sign: Sign::Full(process, open) };
             hypotheses.propose(Hypothesis::in_process(process).only_as_cause(), &fault);
+        } else if let Some((step, bound)) = process.filled_descriptors.zip(Bound::of(case, process.who(), "nofile")) {
+            let fault = FdLimit { bound: Some((process.who(), bound)), sign: Sign::Full(process, bound.soft) };
+            hypotheses.propose(Hypothesis::at_step(process, step).only_as_cause(), &fault);
         }
     }
     let Some(found) = case.best_match(&[(kind::TOO_MANY_FILES, NearlyAlways), (kind::SHARED_TENSOR_FAILED, Usual)])
@@ -112,8 +115,10 @@ impl Fault for FdLimit<'_> {
                 start(if is_raising(shortage) { wants } else { reached(&process.name()) })
                     .stating([could_not(process, shortage, &what)])
             }
-            Sign::Full(process, open) => start(reached(&process.name()))
-                .because(format!("{} had {open} descriptors open as it ended", process.name()), "/proc/PID/fd"),
+            Sign::Full(process, open) => start(reached(&process.name())).because(
+                format!("{} had {open} descriptors open shortly before it ended", process.name()),
+                "/proc/PID/fd",
+            ),
             Sign::NearlyFull(task, most) => {
                 return start(format!("{} has {} of its {most} descriptors open", task.label(), task.descriptors))
                     .remedy(Remedy::new(leak));
