@@ -6,7 +6,7 @@
 
 use std::io::{self, Read};
 
-use gpuwhy_model::{Evidence, Masker, SCHEMA, Unchecked};
+use gpuwhy_model::{Evidence, SCHEMA, Unchecked};
 
 use crate::archive::Archive;
 use crate::holes::WithoutHoles;
@@ -63,8 +63,8 @@ impl<'a> Logs<'a> {
     pub fn finish(self) -> Reading {
         let has_logs = !self.outputs.is_empty();
         let output = self.outputs.finish();
-        let mut evidence = Evidence { schema: SCHEMA, run: self.trace.finish(), output, ..Evidence::default() };
-        Masker::mask(&mut evidence);
+        let evidence = Evidence { schema: SCHEMA, run: self.trace.finish(), output, ..Evidence::default() };
+
         Reading {
             evidence: has_logs.then_some(evidence),
             complaints: self.complaints,

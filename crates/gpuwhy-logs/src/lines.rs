@@ -1,9 +1,12 @@
 //! Cuts a stream of bytes into blocks of whole lines, in bounded memory.
 
+use gpuwhy_model::secrets_in;
+
 /// A longer line is read in pieces of about this size.
 pub const LONGEST_LINE: usize = 64 << 10;
 /// How much of a line the evidence keeps.
 const KEPT_OF_A_LINE: usize = 600;
+const LONGEST_WORD: usize = 100;
 
 pub struct LineBuffer {
     pending: Vec<u8>,
@@ -47,14 +50,35 @@ impl LineBuffer {
     }
 }
 
-/// The part of a long line around `at`.
+/// The part of a long line around `at`. Half of a secret or a name could not be recognised later, so it is cut between
+/// words where it has any, and never between a secret and what shows it to be one.
 pub fn excerpt(text: &str, at: usize) -> String {
     if text.len() <= KEPT_OF_A_LINE {
         return text.to_owned();
     }
-    let start = text.floor_char_boundary(at.saturating_sub(KEPT_OF_A_LINE / 2));
-    let end = text.floor_char_boundary(start + KEPT_OF_A_LINE);
-    format!("{}{}{}", if start > 0 { "…" } else { "" }, &text[start..end], if end < text.len() { "…" } else { "" })
+    let mut start = text.floor_char_boundary(at.saturating_sub(KEPT_OF_A_LINE / 2));
+    let mut end = text.floor_char_boundary(start + KEPT_OF_A_LINE);
+    let is_gap = |byte: &u8| b" /,;".contains(byte);
+    if start > 0 {
+        start += text.as_bytes()[start..].iter().take(LONGEST_WORD).position(is_gap).unwrap_or(0);
+    }
+    if end < text.len() {
+        end -= text.as_bytes()[..=end].iter().rev().take(LONGEST_WORD).position(is_gap).unwrap_or(0);
+    }
+    // A secret that only the whole line shows is left out, with all that lies between it and the cut.
+    let around = start.saturating_sub(KEPT_OF_A_LINE);
+    let near = &text.as_bytes()[around..text.len().min(end + KEPT_OF_A_LINE)];
+    let shown = Vec::from_iter(secrets_in(&text.as_bytes()[start..end]).map(|place| start + place.start));
+    let (first, last) = (start, end);
+    for place in secrets_in(near).map(|place| around + place.start..around + place.end) {
+        match place {
+            _ if place.end <= first || place.start >= last || shown.contains(&place.start) => {}
+            _ if place.end > last || place.start > at => end = end.min(text.floor_char_boundary(place.start)),
+            _ => start = start.max(text.ceil_char_boundary(place.end)),
+        }
+    }
+    let cut = |is_cut| if is_cut { "…" } else { "" };
+    format!("{}{}{}", cut(start > 0), &text[start.min(end)..end], cut(end < text.len()))
 }
 
 pub fn count_lines(bytes: &[u8]) -> u64 {
@@ -64,6 +88,19 @@ pub fn count_lines(bytes: &[u8]) -> u64 {
 #[cfg(test)]
 mod tests {
     use super::*;
+
+    #[test]
+    fn a_cut_never_parts_a_secret_from_what_gives_it_away() {
+        for shift in 0..120 {
+            let filler = "y ".repeat(100) + &"y".repeat(shift);
+            let secrets = "--api-key LEAK1 https://bob:LEAK2/LEAK3@example.org/ password = 'LEAK4 LEAK5'";
+            let text = format!("{filler} {secrets} {filler} error {filler} {secrets} {filler}");
+            let masker = gpuwhy_model::Masker::new(&Default::default());
+            let kept = excerpt(&text, text.find("error").unwrap());
+            let masked = masker.text(kept.as_bytes(), gpuwhy_model::Placeholders::Alike);
+            assert!(kept.contains("error") && !masked.contains(&b'L') && !masked.contains(&b'K'), "{kept}");
+        }
+    }
 
     #[test]
     fn loses_nothing_and_holds_little() {

@@ -3,7 +3,7 @@
 use serde::{Deserialize, Serialize};
 
 use crate::facts::Load;
-use crate::{Change, Experiment, Line, Ranks, Task};
+use crate::{Change, Experiment, Line, Private, Ranks, Task};
 
 #[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
 #[cfg_attr(test, derive(schemars::JsonSchema))]
@@ -50,6 +50,10 @@ pub struct Report {
     /// With `--verbose`: all that the rules proposed, and what became of it.
     #[serde(default, skip_serializing_if = "Vec::is_empty")]
     pub hypotheses: Vec<Assessment>,
+    /// What to keep out of it when it is written. This only passes between gpuwhy's own processes.
+    #[serde(default, skip_serializing_if = "Private::is_empty")]
+    #[cfg_attr(test, schemars(skip))]
+    pub private: Private,
 }
 
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]

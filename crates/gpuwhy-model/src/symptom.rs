@@ -73,6 +73,14 @@ impl Symptom {
         self.latest.as_ref().unwrap_or(&self.line)
     }
 
+    /// Those of its speakers that are hosts. See how [`crate::Speaker`] is shown.
+    pub fn hosts(&self) -> impl Iterator<Item = &str> {
+        let names =
+            self.speakers.iter().map(|speaker| speaker.split_once(" pid ").map_or(&**speaker, |(host, _)| host));
+        // A file stands for its speaker where the lines name none.
+        names.filter(|name| !name.contains([' ', '/']) && *name != self.line.source)
+    }
+
     pub fn field(&self, field: Field) -> Option<&str> {
         self.fields.get(field.0).map(String::as_str)
     }

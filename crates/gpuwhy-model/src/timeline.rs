@@ -46,18 +46,11 @@ impl Timeline {
         self.context.iter().take(room).chain(&ending.lines).collect()
     }
 
-    /// All the text that it holds of the output.
-    pub fn texts_mut(&mut self) -> Vec<&mut String> {
-        let earlier = self.earlier.iter_mut().map(|attempt| &mut attempt.line);
-        let lines = self.outcome_line.iter_mut().chain(&mut self.said_after).chain(&mut self.context).chain(earlier);
-        let mut texts = Vec::from_iter(lines.map(|line| &mut line.text));
-        for event in self.ending.iter_mut().chain(&mut self.wrappers) {
-            texts.extend(event.lines.iter_mut().map(|line| &mut line.text));
-            for Exception { message, frames, .. } in &mut event.chain {
-                texts.extend(frames.iter_mut().map(|frame| &mut frame.file).chain([message]));
-            }
-        }
-        texts
+    /// All the lines that it holds of the output.
+    pub fn lines(&self) -> impl Iterator<Item = &Line> {
+        let events = self.ending.iter().chain(&self.wrappers).flat_map(|event| &event.lines);
+        let earlier = self.earlier.iter().map(|attempt| &attempt.line);
+        self.context.iter().chain(events).chain(&self.outcome_line).chain(&self.said_after).chain(earlier)
     }
 }
 

@@ -4,36 +4,15 @@ use std::collections::BTreeMap;
 use std::net::{IpAddr, Ipv4Addr};
 use std::sync::LazyLock;
 
+use gpuwhy_model::{Name, hostlist};
 use regex::bytes::{Captures, Regex};
-use serde::Serialize;
+
 use sha2::{Digest, Sha256};
 
 /// They say nothing of anyone, and rules read some of them.
 const COMMON: [&str; 10] = ["root", "localhost", "nobody", "user", "users", "admin", "tmp", "bin", "lib", "home"];
-/// Fields whose values are gpuwhy's own words.
-const OWN_WORDS: [&str; 21] = [
-    "outcome",
-    "form",
-    "weight",
-    "place",
-    "attribution",
-    "id",
-    "kind",
-    "role",
-    "verdict",
-    "confidence",
-    "severity",
-    "level",
-    "observer",
-    "failure",
-    "action",
-    "hold",
-    "note",
-    "on",
-    "change",
-    "vendor",
-    "filesystem",
-];
+/// A number with fewer digits is taken for a user only where it is all of a text, or part of a path.
+const LONG_NUMBER: usize = 6;
 
 pub struct Anonymizer {
     key: Vec<u8>,
@@ -45,58 +24,54 @@ fn pattern(text: &str) -> Regex {
     Regex::new(&format!("(?-u){text}")).expect("the pattern is a constant, and tested")
 }
 
-impl Default for Anonymizer {
-    fn default() -> Anonymizer {
+impl Anonymizer {
+    pub fn new(names: impl IntoIterator<Item = Name>) -> Anonymizer {
         let key = std::env::var_os("GPUWHY_ANONYMIZE_KEY").unwrap_or_default().into_encoded_bytes();
         let mut anonymizer = Anonymizer { key, names: BTreeMap::new() };
-        let variables: Vec<(String, String)> = ["USER", "LOGNAME", "HOME"]
-            .iter()
-            .filter_map(|name| Some((name.to_string(), std::env::var(name).ok()?)))
-            .collect();
-        anonymizer.learn(&variables);
-        anonymizer.add(rustix::system::uname().nodename().to_bytes(), "host");
+        names.into_iter().for_each(|name| anonymizer.add(&name));
         anonymizer
     }
-}
 
-impl Anonymizer {
-    /// Finds names by where they stand in the JSON of `source`.
-    pub fn learn(&mut self, source: &impl Serialize) {
+    /// Finds the names that free text shows to be names: home directories, prompts, and the prefixes of MPI and Slurm.
+    pub fn learn_from(&mut self, text: &str) {
         static USERS: LazyLock<Regex> = LazyLock::new(|| {
-            let by_variable = r#"\["(?:USER|LOGNAME|SUDO_USER|SLURM_JOB_USER)","([\w.-]+)"|\["HOME","[^"]*/([\w.-]+)""#;
-            pattern(&format!(
-                r#"{by_variable}|["' =:](?:/home|/Users|/users)/([\w.-]+)|\buid=\d+\((\w+)\)|\b([a-z][\w.-]*)@[a-z][\w.-]*[:$ ]"#
-            ))
+            pattern(
+                r#"(?:^|["' =:])(?:/home|/Users|/users)/([\w.@\\\x80-\xff-]+)|\buid=\d+\(([^)]+)\)|\b([a-z][\w.-]*)@[a-z][\w.-]*[:$ ]"#,
+            )
         });
         static HOSTS: LazyLock<Regex> = LazyLock::new(|| {
-            let fields = r#""(?:hostname|host|hosts|first_node|node|server|nodes)":\[?"([^"]+)"|"source":"([\w.-]+):/|"source":"//([\w.-]+)/"#;
-            let variables = r#"\["(?:\w*HOST(?:NAME)?|\w*NODE(?:NAME|LIST|_LIST)|MASTER_ADDR)","([^"/]+)""#;
-            let in_output = r"\[([A-Za-z][\w-]*):\d{2,}|([A-Za-z][\w-]*):\d+:\d+ \[\d|([A-Za-z][\w-]*) pid \d| ON ([\w.-]+) CANCELLED|\w@([a-z][\w.-]*)[:$ ]";
-            pattern(&format!(r"{fields}|{variables}|{in_output}|srun: error: ([\w.-]+): task"))
+            let prefixes = r"\[([A-Za-z][\w-]*):\d{2,}|([A-Za-z][\w-]*):\d+:\d+ \[\d|\w@([a-z][\w.-]*)[:$ ]";
+            pattern(&format!(r"{prefixes}| ON ([\w.-]+) CANCELLED|srun: error: ([\w.-]+): task"))
         });
-        let json = serde_json::to_vec(source).unwrap_or_default();
-        for (regex, sort) in [(&USERS, "user"), (&HOSTS, "host")] {
-            for found in regex.captures_iter(&json) {
-                found.iter().skip(1).flatten().for_each(|name| self.add(name.as_bytes(), sort));
+        for (regex, name) in [(&USERS, Name::User as fn(String) -> Name), (&HOSTS, Name::Host)] {
+            for found in regex.captures_iter(text.as_bytes()) {
+                found
+                    .iter()
+                    .skip(1)
+                    .flatten()
+                    .for_each(|part| self.add(&name(String::from_utf8_lossy(part.as_bytes()).into())));
             }
         }
     }
 
-    fn add(&mut self, name: &[u8], sort: &'static str) {
-        let text = String::from_utf8_lossy(name);
-        let names = if sort == "host" {
-            gpuwhy_model::hostlist::expand(&text).unwrap_or_default()
-        } else {
-            vec![text.to_string()]
+    fn add(&mut self, name: &Name) {
+        let (sort, words): (_, Vec<String>) = match name {
+            // The account and its domain also turn up alone.
+            Name::User(user) => ("user", user.split(['@', '\\', ' ']).map(str::to_owned).collect()),
+            Name::Host(list) => {
+                let mut hosts = hostlist::expand(list).unwrap_or_default();
+                hosts.retain(|host| host.parse::<IpAddr>().is_err());
+                let short = Vec::from_iter(hosts.iter().filter_map(|host| Some(host.split_once('.')?.0.to_owned())));
+                // A folded list has its stem before a bracket.
+                let stems = list.split(',').filter_map(|part| Some(part[..=part.find('[')?].to_owned()));
+                ("host", hosts.into_iter().chain(short).chain(stems).collect())
+            }
         };
-        let short = names.iter().filter(|_| sort == "host").filter_map(|name| Some(name.split_once('.')?.0));
-        // A folded list has its stem before a bracket.
-        let stems = text.split(',').filter_map(|part| Some(&part[..=part.find('[')?]));
-        for name in names.iter().map(String::as_str).chain(short).chain(stems) {
-            let is_name =
-                name.len() > 1 && name.starts_with(|c: char| c.is_ascii_alphabetic()) && !COMMON.contains(&name);
-            if is_name && !name.starts_with(&format!("{sort}-")) {
-                self.names.entry(name.into()).or_insert(sort);
+        for word in words.into_iter().map(|word| word.trim_end_matches('.').to_owned()) {
+            let is_number = word.bytes().all(|byte| byte.is_ascii_digit());
+            let is_name = word.len() > if is_number { 3 } else { 1 } && !COMMON.contains(&&*word);
+            if is_name && !word.starts_with(&format!("{sort}-")) {
+                self.names.entry(word.into()).or_insert(sort);
             }
         }
     }
@@ -135,55 +110,59 @@ impl Anonymizer {
         Some(replaced.into())
     }
 
-    fn bytes(&self, text: &[u8]) -> Vec<u8> {
+    pub fn bytes(&self, text: &[u8]) -> Vec<u8> {
         // A version has four parts too, but follows a name: libx.so.1.2.3.4, cudnn-9.1.0.70.
-        static ADDRESS: LazyLock<Regex> = LazyLock::new(|| {
-            pattern(r"(^|[^\w.-])((?:\d{1,3}\.){3}\d{1,3}\b(?:\.\d)?|(?:[0-9a-fA-F]{2,4}::?){1,7}[0-9a-fA-F]{1,4}\b)")
-        });
-        static WORD: LazyLock<Regex> = LazyLock::new(|| pattern(r"[A-Za-z0-9][\w.-]*\[?"));
-        let text = ADDRESS.replace_all(text, |found: &Captures| {
-            [&found[1], &self.address(&found[2]).unwrap_or(found[2].into())].concat()
-        });
-        WORD.replace_all(&text, |found: &Captures| self.word(&found[0])).into_owned()
+        static VERSION_4: LazyLock<Regex> =
+            LazyLock::new(|| pattern(r"(^|[^\w.-])((?:\d{1,3}\.){3}\d{1,3}\b(?:\.\d)?)"));
+        // Also MAC addresses. What does not parse as one, such as a time or a PCI address, stays.
+        static VERSION_6: LazyLock<Regex> =
+            LazyLock::new(|| pattern(r"(^|[^\w.-])([0-9a-fA-F]{2,4}(?:::?[0-9a-fA-F]{1,4}){1,8}(?:\b|::))"));
+        static WORD: LazyLock<Regex> =
+            LazyLock::new(|| pattern(r"(?:[A-Za-z0-9]|(?u:[^\x00-\x7f]))(?:[\w.-]|(?u:[^\x00-\x7f]))*\[?"));
+        let replace = |found: &Captures| {
+            let whole = &found[2];
+            // Some programs put the port after it, with no brackets.
+            let port = whole.iter().rposition(|byte| *byte == b':').unwrap_or(0);
+            let with_port = || Some([&self.address(&whole[..port])?, &whole[port..]].concat());
+            [&found[1], &self.address(whole).or_else(with_port).unwrap_or(whole.into())].concat()
+        };
+        let text = VERSION_6.replace_all(text, replace);
+        let text = VERSION_4.replace_all(&text, replace);
+        let word = |found: &Captures| {
+            let (word, start) = (&found[0], found.get_match().start());
+            let is_quantity = word.len() < LONG_NUMBER
+                && word.iter().all(u8::is_ascii_digit)
+                && word.len() < text.len()
+                && !text[..start].ends_with(b"/");
+            if is_quantity { word.into() } else { self.word(word) }
+        };
+        WORD.replace_all(&text, word).into_owned()
     }
 
     /// A name can be part of a word, as in `torchinductor_ana` or `node7.cluster.org`.
     fn word(&self, word: &[u8]) -> Vec<u8> {
-        let is_cause = gpuwhy_rules::all_causes()
-            .any(|cause| word.strip_suffix(b".").unwrap_or(word) == cause.id.as_str().as_bytes());
-        let ends = (1..=word.len()).rev().filter(|end| word.get(*end).is_none_or(|next| !next.is_ascii_alphanumeric()));
-        let known = ends.clone().filter(|_| !is_cause).find_map(|end| Some((self.name(&word[..end])?, end)));
-        let (start, end) = known.unwrap_or_else(|| {
-            let end = if is_cause { word.len() } else { ends.min().unwrap_or(word.len()) };
-            (word[..end].into(), end)
-        });
-        match word.get(end) {
-            Some(gap) => [&start[..], &[*gap], &self.word(&word[end + 1..])].concat(),
-            None => start,
+        let bare = word.strip_suffix(b".").unwrap_or(word);
+        let Some(word) = str::from_utf8(word)
+            .ok()
+            .filter(|_| gpuwhy_rules::all_causes().all(|cause| bare != cause.id.as_str().as_bytes()))
+        else {
+            return word.into();
+        };
+        let (mut made, mut rest) = (Vec::new(), word);
+        while !rest.is_empty() {
+            let gaps = rest.char_indices().filter(|(_, letter)| !letter.is_alphanumeric()).map(|(at, _)| at);
+            let ends = Vec::from_iter(gaps.chain([rest.len()]));
+            let known = ends.iter().rev().find_map(|end| Some((self.name(&rest.as_bytes()[..*end])?, *end)));
+            let (start, end) = known.unwrap_or_else(|| (rest[..ends[0]].into(), ends[0]));
+            let next = rest.ceil_char_boundary(end + 1);
+            made.extend([&start, &rest.as_bytes()[end..next]].concat());
+            rest = &rest[next..];
         }
+        made
     }
 
     pub fn text(&self, text: &str) -> String {
         String::from_utf8_lossy(&self.bytes(text.as_bytes())).into_owned()
-    }
-
-    /// Only values are touched, and the text keeps its form.
-    pub fn json(&self, text: &str) -> String {
-        static VALUE: LazyLock<Regex> =
-            LazyLock::new(|| pattern(r#"("(\w+)": ?)?("(?:[^"\\]|\\.)*"|\[\s*\d{1,3}(?:,\s*\d{1,3}){3,}\s*\])(:)?"#));
-        let replace = |found: &Captures| {
-            let is_ours = found.get(4).is_some()
-                || found.get(2).is_some_and(|key| OWN_WORDS.iter().any(|own| own.as_bytes() == key.as_bytes()));
-            let value = match serde_json::from_slice::<gpuwhy_model::Text>(&found[3]) {
-                Ok(value) if !is_ours && self.bytes(value.bytes()) != value.bytes() => {
-                    gpuwhy_model::Text::from_bytes(self.bytes(value.bytes()))
-                }
-                _ => return found[0].to_vec(),
-            };
-            [found.get(1).map_or(&[][..], |key| key.as_bytes()), &serde_json::to_vec(&value).unwrap_or_default()]
-                .concat()
-        };
-        String::from_utf8_lossy(&VALUE.replace_all(text.as_bytes(), replace)).into_owned()
     }
 }
 
@@ -192,11 +171,9 @@ mod tests {
     use super::*;
 
     fn knowing() -> Anonymizer {
-        let mut anonymizer = Anonymizer { key: Vec::new(), names: BTreeMap::new() };
-        anonymizer.learn(
-            &serde_json::json!({"hostname": "gpu-7.lab.org", "all": [["USER", "ana"], ["SLURM_NODELIST", "gpu[1-2]"]]}),
-        );
-        anonymizer
+        let users = ["ana", "20231234", "4711", "ldap.user@ad.example.org", r"CORP\winuser", "üser"]
+            .map(|user| Name::User(user.into()));
+        Anonymizer::new(users.into_iter().chain(["gpu-7.lab.org", "gpu[1-2]"].map(|host| Name::Host(host.into()))))
     }
 
     #[test]
@@ -215,13 +192,20 @@ mod tests {
     }
 
     #[test]
-    fn json_keeps_its_keys_and_its_own_words() {
-        let said = knowing().json(r#"{"ana":"x\nana","kind":"ana","path":[47,97,110,97,47,255],"groups":[1,2,3,4]}"#);
-        let json: serde_json::Value = serde_json::from_str(&said).unwrap();
-        assert!(
-            json["ana"].as_str().unwrap().starts_with("x\nuser-") && json["kind"] == "ana" && json["groups"][3] == 4,
-            "{said}"
-        );
-        assert!(json["path"].as_array().unwrap().len() > 6);
+    fn users_of_every_kind_and_addresses_of_version_6_go() {
+        for (text, private) in [
+            ("/scratch/20231234/x", "2023"),
+            ("/scratch/4711", "4711"),
+            ("ldap.user@ad.example.org", "ldap"),
+            ("on ad.example.org", "example"),
+            (r"/home/CORP\winuser", "win"),
+            ("‘üser’…", "üs"),
+            ("[2001:db8:0:1::5]:22", "db8"),
+            ("2001:db8:1:2:3:4:5:6:22 2001:db8::/32", "db8"),
+            ("::ffff:192.168.44.9", "168"),
+        ] {
+            assert!(!knowing().text(text).contains(private), "{}", knowing().text(text));
+        }
+        assert_eq!(knowing().text("4711 bytes, c10::Half"), "4711 bytes, c10::Half");
     }
 }

@@ -60,7 +60,17 @@ impl Dialogue {
         Ok(Dialogue { to: Destination::stdout_or(options)?, is_on_screen, steps: Vec::new() })
     }
 
-    pub fn say(&self, text: impl FnOnce(usize) -> String) -> Result<()> {
+    /// The diagnosis, before anything is proposed.
+    pub fn show(&self, report: &Report) -> Result<()> {
+        self.to.learn(report.private.clone());
+        if self.to.format == Format::Text {
+            self.to.report(report).and_then(|()| self.say(|_| "\n".into()))
+        } else {
+            Ok(())
+        }
+    }
+
+    fn say(&self, text: impl FnOnce(usize) -> String) -> Result<()> {
         if self.to.format == Format::Text { self.to.text(text) } else { Ok(()) }
     }
 
@@ -83,7 +93,9 @@ impl Dialogue {
             return Ok(Some("there is no terminal to ask on; add --yes"));
         };
         if !self.is_on_screen {
-            Destination::stderr(false)?.text(text)?;
+            let screen = Destination::stderr(false)?;
+            screen.learn(self.to.known());
+            screen.text(text)?;
         }
         let (_, mut answer) = (write!(io::stderr(), "Go ahead? [y/N] "), String::new());
         BufReader::new(answers).read_line(&mut answer)?;
@@ -95,7 +107,7 @@ impl Dialogue {
         action.steps = self.steps.into_iter().map(|(line, _)| line).collect();
         let whole = Whole { schema: diagnosis.is_none().then_some(SCHEMA), diagnosis, action: &action };
         let reported = match self.to.format {
-            Format::Text => self.to.text(|width| render::text(&render::action(&action), width)),
+            Format::Text => self.to.report(&Whole { diagnosis: None, ..whole }),
             _ => self.to.report(&whole),
         };
         match reported {

@@ -8,12 +8,12 @@ use std::os::unix::fs::{FileExt, MetadataExt, OpenOptionsExt, PermissionsExt};
 use std::path::{Path, PathBuf};
 
 use anyhow::{Context, Result, bail};
-use gpuwhy_model::Evidence;
+use gpuwhy_model::{Evidence, Placeholders, Private};
 use serde::Serialize;
 
-use crate::anonymize::Anonymizer;
 use crate::cli::{Format, Reporting};
-use crate::render::{self, Block};
+use crate::redact::{self, Redactor};
+use crate::render::{self, Block, Rewrite};
 
 const DEFAULT_WIDTH: usize = 120;
 
@@ -25,16 +25,17 @@ pub struct Destination {
     /// For metrics, which a collector may read at any moment: the file has no name until it is whole.
     replaces: Option<PathBuf>,
     pub format: Format,
-    anonymizer: Option<RefCell<Anonymizer>>,
+    anonymizes: bool,
+    known: RefCell<Private>,
 }
 
 /// One result in each of its forms.
 pub trait Reportable: Serialize {
     fn document(&self) -> Vec<Block>;
 
-    /// It is given the width to fit.
-    fn text(&self, width: usize) -> String {
-        render::text(&self.document(), width)
+    /// Its text in the given width, where that is not made from the document.
+    fn listing(&self, _width: usize) -> Option<String> {
+        None
     }
 }
 
@@ -45,11 +46,11 @@ pub struct Plain<J, T>(pub J, #[serde(skip)] pub T);
 
 impl<J: Serialize, T: Fn(usize) -> String> Reportable for Plain<J, T> {
     fn document(&self) -> Vec<Block> {
-        vec![Block::Code(without_colours(&self.text(DEFAULT_WIDTH)))]
+        vec![Block::Code(without_colours(&self.1(DEFAULT_WIDTH)))]
     }
 
-    fn text(&self, width: usize) -> String {
-        self.1(width)
+    fn listing(&self, width: usize) -> Option<String> {
+        Some(self.1(width))
     }
 }
 
@@ -95,7 +96,7 @@ impl Destination {
             let private = destination.file.set_permissions(Permissions::from_mode(0o600));
             private.with_context(|| format!("cannot make {} private", destination.name))?;
         }
-        Ok(Destination { anonymizer: anonymize.then(Default::default), ..destination })
+        Ok(Destination { anonymizes: anonymize, ..destination })
     }
 
     fn open(options: &Reporting, stream: BorrowedFd, name: &str) -> Result<Destination> {
@@ -106,7 +107,7 @@ impl Destination {
             .output
             .as_deref()
             .map_or_else(|| Destination::stream(stream, name), |path| Destination::file(path, 0o666))?;
-        Ok(Destination { format: options.format, anonymizer: options.anonymize.then(Default::default), ..destination })
+        Ok(Destination { format: options.format, anonymizes: options.anonymize, ..destination })
     }
 
     fn stream(stream: BorrowedFd, name: &str) -> Result<Destination> {
@@ -117,7 +118,8 @@ impl Destination {
             is_own: false,
             replaces: None,
             format: Format::Text,
-            anonymizer: None,
+            anonymizes: false,
+            known: RefCell::default(),
         })
     }
 
@@ -148,47 +150,65 @@ impl Destination {
         self.is_own
     }
 
-    /// Tells the anonymizer, if there is one, of names that the result may have without saying what they are.
-    pub fn learn(&self, source: &impl Serialize) {
-        self.anonymizer.iter().for_each(|anonymizer| anonymizer.borrow_mut().learn(source));
+    /// Tells it of secrets and names that a result may hold without saying what they are.
+    pub fn learn(&self, private: Private) {
+        self.known.borrow_mut().merge(private);
     }
 
-    fn hide(&self, text: &str) -> String {
-        self.anonymizer.as_ref().map_or_else(|| text.into(), |anonymizer| anonymizer.borrow().text(text))
+    pub fn known(&self) -> Private {
+        self.known.borrow().clone()
+    }
+
+    fn redactor(&self) -> Redactor {
+        Redactor::new(&self.known.borrow(), self.anonymizes, Placeholders::Alike)
     }
 
     pub fn report(&self, result: &impl Reportable) -> Result<()> {
-        self.learn(result);
-        let blocks = || {
-            let mut blocks = result.document();
-            blocks.iter_mut().for_each(|block| block.rewrite(&|text| self.hide(text)));
-            blocks
-        };
+        let mut json = serde_json::to_value(result)?;
+        if let Some(private) = json.as_object_mut().and_then(|fields| fields.shift_remove("private")) {
+            self.learn(serde_json::from_value(private)?);
+        }
+        let mut redactor = self.redactor();
+        redactor.read_ahead(&json);
+        // Before any form has escaped or wrapped the text.
+        let blocks = || redactor.blocks(result.document());
         match self.format {
-            Format::Json => self.put(&self.json(result, true)?),
+            Format::Json => {
+                redactor.json(&mut json);
+                self.put(&format!("{json:#}\n"))
+            }
             Format::Markdown => self.put(&render::markdown(&blocks())),
             Format::Html => self.put(&render::html(&blocks())),
-            _ => self.text(|width| result.text(width)),
+            _ => self.put(&match result.listing(self.width()) {
+                Some(text) => redactor.text(&self.coloured(text)),
+                None => self.coloured(render::text(&blocks(), self.width())),
+            }),
         }
     }
 
-    /// Colours are kept only for a terminal that wants them.
+    /// `text` is given the width to fit.
     pub fn text(&self, text: impl FnOnce(usize) -> String) -> Result<()> {
-        let columns = rustix::termios::tcgetwinsize(&self.file)
-            .ok()
-            .map(|size| usize::from(size.ws_col))
-            .filter(|columns| *columns > 0);
-        let text = text(columns.unwrap_or(DEFAULT_WIDTH).clamp(40, DEFAULT_WIDTH));
-        let is_plain =
-            self.anonymizer.is_some() || anstream::AutoStream::choice(&self.file) == anstream::ColorChoice::Never;
-        self.put(&if is_plain { self.hide(&without_colours(&text)) } else { text })
+        let (text, mut redactor) = (self.coloured(text(self.width())), self.redactor());
+        redactor.read_ahead(&text.as_str().into());
+        self.put(&redactor.text(&text))
+    }
+
+    fn width(&self) -> usize {
+        let columns = rustix::termios::tcgetwinsize(&self.file).ok().map(|size| usize::from(size.ws_col));
+        columns.filter(|columns| *columns > 0).unwrap_or(DEFAULT_WIDTH).clamp(40, DEFAULT_WIDTH)
+    }
+
+    /// Colours are kept only for a terminal that wants them.
+    fn coloured(&self, text: String) -> String {
+        let is_plain = self.anonymizes || anstream::AutoStream::choice(&self.file) == anstream::ColorChoice::Never;
+        if is_plain { without_colours(&text) } else { text }
     }
 
     /// A file of its own is overwritten in one call, so that it holds the earlier evidence or this, whenever we die.
     pub fn evidence(&self, mut evidence: Evidence, pretty: bool) -> Result<()> {
         evidence.views.iter_mut().for_each(|view| view.handle = None);
-        self.learn(&evidence);
-        let mut json = self.json(&evidence, pretty)?.into_bytes();
+        let json = redact::saved(&evidence, self.anonymizes)?;
+        let mut json = if pretty { format!("{json:#}\n") } else { format!("{json}\n") }.into_bytes();
         if !self.is_own {
             return self.put(&String::from_utf8(json)?);
         }
@@ -198,11 +218,6 @@ impl Destination {
             .write_all_at(&json, 0)
             .and_then(|()| self.file.set_len(length as u64))
             .with_context(|| format!("cannot write {}", self.name))
-    }
-
-    fn json(&self, value: &impl Serialize, pretty: bool) -> Result<String> {
-        let text = if pretty { serde_json::to_string_pretty(value)? } else { serde_json::to_string(value)? } + "\n";
-        Ok(self.anonymizer.as_ref().map_or(text.clone(), |anonymizer| anonymizer.borrow().json(&text)))
     }
 
     fn put(&self, text: &str) -> Result<()> {

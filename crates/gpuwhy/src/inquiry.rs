@@ -4,7 +4,7 @@ use std::time::Duration;
 
 use anyhow::{Context, Result};
 use gpuwhy_host::Host;
-use gpuwhy_model::{Evidence, Report, Verdict};
+use gpuwhy_model::{Evidence, Private, Report, Verdict};
 use gpuwhy_rules::diagnose;
 use gpuwhy_trace::apart;
 
@@ -30,7 +30,12 @@ pub fn inquire(evidence: &mut Evidence) -> Report {
         evidence.dead_mounts = host.dead_mounts_met().into();
         diagnosis = diagnose(evidence);
     }
-    with_site_faults(diagnosis.report)
+    with_site_faults(Report { private: Private::of(evidence), ..diagnosis.report })
+}
+
+/// From the evidence alone, with no look at this machine.
+pub fn report_on(evidence: &Evidence) -> Report {
+    Report { private: Private::of(evidence), ..diagnose(evidence).report }
 }
 
 /// The same in a process of its own, which a dead mount may keep from ever ending.

@@ -4,7 +4,7 @@ use std::time::Duration;
 
 use anyhow::{Context, Result, anyhow};
 use gpuwhy_host::{ProcWitness, describe_from, inspect};
-use gpuwhy_model::{Evidence, Masker, Report, Witness};
+use gpuwhy_model::{Evidence, Report, Witness};
 use gpuwhy_trace::apart;
 
 use crate::inquiry::{ANALYSIS_LIMIT, inquire};
@@ -20,7 +20,7 @@ pub fn of(pids: &[i32], time: Duration) -> Result<(Evidence, Report)> {
         if evidence.inspection.as_ref().is_none_or(|seen| seen.tasks.is_empty()) {
             return Err("it ended while it was being looked at".into());
         }
-        Masker::mask(&mut evidence);
+
         let report = inquire(&mut evidence);
         Ok((evidence, report))
     };

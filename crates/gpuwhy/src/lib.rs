@@ -12,6 +12,7 @@ mod inquiry;
 mod inspection;
 mod observation;
 mod probe;
+mod redact;
 mod remote;
 mod render;
 mod reruns;
@@ -71,5 +72,6 @@ pub fn main(arguments: Vec<OsString>) -> i32 {
 
 /// Says something of gpuwhy's own on stderr, which may be closed or full.
 fn complain(message: impl AsRef<str>) {
-    let _ = writeln!(io::stderr(), "gpuwhy: {}", printable(message.as_ref()));
+    let message = redact::without_secrets(message.as_ref(), &Default::default());
+    let _ = writeln!(io::stderr(), "gpuwhy: {}", printable(&message));
 }

@@ -11,7 +11,7 @@ use std::panic::{AssertUnwindSafe, catch_unwind};
 use anyhow::{Context, Result};
 use gpuwhy_host::{ProcWitness, describe_machine, find_program};
 use gpuwhy_logs::{Exit, Scanner};
-use gpuwhy_model::{Errno, Evidence, Failure, Level, Masker, Note, Output, Process, Run, Text, Unchecked, View};
+use gpuwhy_model::{Errno, Evidence, Failure, Level, Note, Output, Process, Run, Text, Unchecked, View};
 use gpuwhy_trace::{Captured, Inherited, Job, Observed, Tracer};
 pub use listener::matches;
 use listener::{Listener, Writes};
@@ -107,8 +107,7 @@ impl Outputs {
 }
 
 impl Observation {
-    /// `is_kept` if a file will hold the result even of a run that succeeded.
-    pub fn into_evidence(self, is_kept: bool) -> Evidence {
+    pub fn into_evidence(self) -> Evidence {
         let Observation { mut run, views, outputs, last_seen, .. } = self;
         let mut evidence = describe_machine();
         let failed = run.failure.is_some();
@@ -141,9 +140,7 @@ impl Observation {
             scanned.extend(evidence.run.iter().flat_map(side_logs));
             evidence.output = gpuwhy_logs::merge(scanned);
         }
-        if failed || is_kept {
-            Masker::mask(&mut evidence);
-        }
+
         if let Some(run) = evidence.run.as_mut().filter(|_| failed) {
             run.notes.extend(client::note(run));
         }

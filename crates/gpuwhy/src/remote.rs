@@ -11,7 +11,7 @@ use std::thread;
 use std::time::{Duration, Instant};
 
 use anyhow::{Result, ensure};
-use gpuwhy_model::{Evidence, Masker, NodeState, Text};
+use gpuwhy_model::{Evidence, NodeState, Text};
 use gpuwhy_trace::Tree;
 
 use crate::cli::Via;
@@ -164,7 +164,7 @@ fn evidence_in(output: &[u8]) -> Option<Result<Evidence, gpuwhy_model::FormatErr
     let json = &output[output[..key].iter().rposition(|byte| *byte == b'{')?..];
     let mut values = serde_json::Deserializer::from_slice(json).into_iter::<serde::de::IgnoredAny>();
     let end = if values.next()?.is_ok() { values.byte_offset() } else { json.len() };
-    Some(Evidence::from_json(&json[..end]).map(|mut evidence| (Masker::mask(&mut evidence), evidence).1))
+    Some(Evidence::from_json(&json[..end]))
 }
 
 /// From `sinfo`'s word for a node. A star means that it does not respond.

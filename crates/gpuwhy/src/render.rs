@@ -19,7 +19,7 @@ mod tree;
 
 use anstyle::{AnsiColor, Style};
 pub use catalogue::{catalogue, page};
-pub use document::Block;
+pub use document::{Block, Rewrite};
 use gpuwhy_model::printable;
 pub use html::html;
 pub use markdown::markdown;

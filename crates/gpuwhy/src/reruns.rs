@@ -2,14 +2,14 @@
 
 use std::io::{self, IsTerminal, Write};
 
-use gpuwhy_model::{Change, Failure, Finding, Level, Report, Text, cmake, printable};
+use gpuwhy_model::{Change, Failure, Finding, Level, Private, Report, Text, cmake, printable};
 use gpuwhy_remedy::{Budget, Lab, Outcome, Passing, Setup, Stdin};
 use gpuwhy_trace::{Inherited, apart};
 
 use crate::cli::{Observe, Reruns, Watching};
-use crate::complain;
 use crate::inquiry::{ANALYSIS_LIMIT, inquire};
 use crate::observation::{Observation, matches, observe};
+use crate::{complain, redact};
 
 const CLEAR_LINE: &str = "\r\x1b[K";
 
@@ -62,7 +62,7 @@ pub fn lab<'a>(
 pub fn outcome(mut observation: Observation, diagnose: bool) -> Outcome {
     let (failure, end, _tracer) = (observation.run.failure, observation.run.end, observation.tracer.take());
     let is_wanted = diagnose && failure.is_some_and(|failure| failure != Failure::Interrupted);
-    let report = is_wanted.then(|| apart(ANALYSIS_LIMIT, || inquire(&mut observation.into_evidence(true)))).flatten();
+    let report = is_wanted.then(|| apart(ANALYSIS_LIMIT, || inquire(&mut observation.into_evidence()))).flatten();
     Outcome { passed: failure.is_none(), end, report, ..Outcome::default() }
 }
 
@@ -74,10 +74,11 @@ fn show_progress(run: u32, most: u32, setup: &Setup) {
     };
     let columns =
         rustix::termios::tcgetwinsize(io::stderr()).ok().map(|size| size.ws_col.into()).filter(|columns| *columns > 0);
-    let line: String = printable(&format!("run {run} of at most {most}, {what}"))
-        .chars()
-        .take(columns.unwrap_or(80usize) - 1)
-        .collect();
+    let line: String =
+        printable(&redact::without_secrets(&format!("run {run} of at most {most}, {what}"), &Private::default()))
+            .chars()
+            .take(columns.unwrap_or(80usize) - 1)
+            .collect();
     let _ = write!(io::stderr(), "{CLEAR_LINE}{line}");
 }
 
@@ -119,6 +120,7 @@ pub fn only_when_unobserved(mut failed: Report, observed: &Report) -> Report {
     let is_known = |hazard: &&Finding| failed.causes.iter().chain(&failed.hazards).any(|known| known.id == hazard.id);
     let more: Vec<Finding> = observed.hazards.iter().filter(|hazard| !is_known(hazard)).cloned().collect();
     failed.hazards.extend(more);
+    failed.private.merge(observed.private.clone());
     failed
         .notes
         .push("it passed when observed, and fails only when unobserved, so it was re-run at the level plain".into());

@@ -102,7 +102,7 @@ impl Question for FileAt {
 }
 
 /// A setting or a small table of the system's, trimmed; `None` if there is no such file. It goes into the evidence
-/// unmasked, so it is answered only below `/proc`, `/sys` and `/etc`.
+/// whole, so it is answered only below `/proc`, `/sys` and `/etc`.
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
 #[cfg_attr(test, derive(schemars::JsonSchema))]
 pub struct TextOf {

@@ -2,7 +2,7 @@
 
 use std::collections::BTreeSet;
 
-use gpuwhy_model::{Change, Context, Difference, Masker, Text, Unchecked, is_path_list, is_per_session, suspicion};
+use gpuwhy_model::{Change, Context, Difference, Text, Unchecked, is_masked, is_path_list, is_per_session, suspicion};
 
 pub struct Gap {
     /// Most suspect first.
@@ -46,7 +46,7 @@ impl Gap {
         for name in names.into_iter().filter(|name| !is_per_session(name) && !spared.iter().any(|other| other == name))
         {
             let values = [good, bad].map(|context| value(context, name));
-            if values.iter().flatten().any(|value| Masker::has_masked(value)) {
+            if values.iter().flatten().any(|value| is_masked(value.bytes())) {
                 left_out.push(Unchecked { what: name.into(), why: "its value is masked".into() });
             } else if values[0] != values[1] {
                 found.extend(in_variable(name, good, bad));

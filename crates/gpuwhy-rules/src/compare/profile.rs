@@ -3,7 +3,7 @@
 use std::collections::{BTreeMap, BTreeSet};
 
 use gpuwhy_model::facts::{Fingerprint, GpuCensus, LoadOf, RealPath, RegisteredDrivers, Who};
-use gpuwhy_model::{Masker, Mount, Text, is_per_session, size};
+use gpuwhy_model::{Mount, Text, is_masked, is_per_session, size};
 
 use crate::engine::case::Case;
 use crate::support::picks;
@@ -53,7 +53,7 @@ impl Profile {
         }
         let host = &case.evidence.hostname;
         for (name, value) in machine.shell.environment.0.iter().filter(|(name, _)| !is_per_session(&name.lossy())) {
-            if !Masker::has_masked(value) && *value != host.as_str() {
+            if !is_masked(value.bytes()) && *value != host.as_str() {
                 self.add("variable", name, value);
             }
         }

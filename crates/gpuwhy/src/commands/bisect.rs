@@ -4,7 +4,7 @@ use anyhow::{Context, Result};
 use gpuwhy_host::describe_machine;
 use gpuwhy_model::Situation;
 use gpuwhy_model::{
-    Change, Confidence, Difference, Evidence, Experiment, Finding, Masker, Report, SCHEMA, Text, Verdict, counted,
+    Change, Confidence, Difference, Evidence, Experiment, Finding, Private, Report, SCHEMA, Text, Verdict, counted,
 };
 use gpuwhy_remedy::Stdin;
 use gpuwhy_remedy::bisect::{self, Gap};
@@ -13,7 +13,7 @@ use serde::Serialize;
 
 use crate::destination::Destination;
 use crate::observation::level_for;
-use crate::{cli, complain, reruns, saved};
+use crate::{cli, complain, redact, reruns, saved};
 
 #[derive(Serialize)]
 pub struct Bisection {
@@ -30,9 +30,9 @@ pub struct Bisection {
 pub fn run(options: cli::Bisect, inherited: &Inherited) -> Result<i32> {
     let good = saved::read(&options.good, options.report.output.as_deref())?;
     let destination = Destination::stdout_or(&options.report)?;
-    destination.learn(&good);
-    let mut bad = describe_machine();
-    Masker::mask(&mut bad);
+    destination.learn(Private::of(&good));
+    // As a snapshot would have it, so that secrets are left out on both sides alike.
+    let bad = serde_json::from_value(redact::saved(&describe_machine(), false)?)?;
     let shell = |evidence: Evidence| {
         evidence.machine.map(|machine| machine.shell).context("the snapshot holds no machine's facts")
     };
@@ -66,7 +66,7 @@ fn search(options: &cli::Bisect, inherited: &Inherited, gap: &Gap, result: &mut 
     let found = bisect::bisect(&mut lab, gap, level_for(&command, &options.watching));
     let report = &mut result.report;
     if let Ok((_, Some(rules))) = &found {
-        report.hypotheses = rules.hypotheses.clone();
+        (report.hypotheses, report.private) = (rules.hypotheses.clone(), rules.private.clone());
     }
     reruns::finish(&lab, report);
     result.runs = lab.runs;

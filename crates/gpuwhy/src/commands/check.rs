@@ -3,7 +3,7 @@
 use anyhow::{Context, Result, anyhow};
 use gpuwhy_host::{ProcWitness, describe_from, describe_machine, find_program};
 use gpuwhy_model::Situation;
-use gpuwhy_model::{Confidence, Evidence, Finding, Masker, Report, Severity, Survey, Text, Verdict};
+use gpuwhy_model::{Confidence, Evidence, Finding, Report, Severity, Survey, Text, Verdict};
 use gpuwhy_trace::{Inherited, apart};
 
 use crate::cli::{self, FailOn, Format};
@@ -17,7 +17,7 @@ pub fn run(options: cli::Check, inherited: &Inherited) -> Result<i32> {
     let look = || -> Result<_, String> {
         let mut witness = ProcWitness::default();
         let mut evidence = starting_point(&options, &mut witness)?;
-        Masker::mask(&mut evidence);
+
         let report = inquire(&mut evidence);
         let runtimes = if options.probe { probe::installed(&evidence) } else { Vec::new() };
         Ok((report, ignored(&options.judging.ignore), runtimes))
@@ -30,7 +30,7 @@ pub fn run(options: cli::Check, inherited: &Inherited) -> Result<i32> {
     leave_out(&mut report, &ignored);
     options.verbosity.apply(&mut report);
     let status = status(&report, options.judging.fail_on);
-    destination.learn(&report);
+    destination.learn(report.private.clone());
     match destination.format {
         Format::Nagios => destination.text(|_| render::nagios(&report, None, status)),
         Format::Prometheus => destination.text(|_| render::prometheus(&report, None)),

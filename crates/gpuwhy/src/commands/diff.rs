@@ -15,7 +15,7 @@ pub fn run(options: cli::Diff) -> Result<i32> {
     };
     let (good, bad) = (read(&options.good)?, read(&options.bad)?);
     let destination = Destination::stdout_or(&options.report)?;
-    destination.learn(&[&good, &bad]);
+    [&good, &bad].into_iter().for_each(|evidence| destination.learn(gpuwhy_model::Private::of(evidence)));
     let comparison = gpuwhy_rules::compare::diff(&good, &bad);
     destination.report(&comparison)?;
     Ok(super::check::status(&comparison.report, FailOn::Warning)

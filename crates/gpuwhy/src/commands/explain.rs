@@ -9,12 +9,12 @@ use std::path::Path;
 
 use anyhow::{Context, Result, bail};
 use gpuwhy_logs::{Logs, Reading};
-use gpuwhy_model::{Evidence, Verdict};
-use gpuwhy_rules::diagnose;
+use gpuwhy_model::{Evidence, Name, Private, Verdict};
+
 use runs::Runs;
 
 use crate::destination::Destination;
-use crate::inquiry::with_site_faults;
+use crate::inquiry::{report_on, with_site_faults};
 use crate::{FAILED, cli, complain};
 
 const MOST_COMPLAINTS_SHOWN: usize = 20;
@@ -33,19 +33,19 @@ pub fn run(mut options: cli::Explain) -> Result<i32> {
     }
 
     let mut runs = Runs::default();
-    let mut on_saved = |name: &str, evidence: Evidence| runs.consider(name, diagnose(&evidence).report, Some(evidence));
+    let mut on_saved = |name: &str, evidence: Evidence| runs.consider(name, report_on(&evidence), Some(evidence));
     let mut logs = Logs::new(&mut on_saved);
     if options.here || options.report.anonymize {
         logs.find_origin();
     }
     options.paths.iter().for_each(|path| read(&mut logs, path));
     let Reading { evidence, complaints, origin } = logs.finish();
-    let hosts = Vec::from_iter(origin.hosts.iter().map(|host| serde_json::json!({"hostname": host})));
+    let names = origin.hosts.iter().cloned().map(Name::Host).collect();
     // A job's record tells how it ended even where its output is gone.
     let evidence = evidence.or(job.is_some().then(Evidence::default)).map(|evidence| Evidence { job, ..evidence });
     match evidence {
         Some(evidence) if options.here => runs.consider("the logs", here::settle(evidence, origin)?, None),
-        Some(evidence) => runs.consider("the logs", diagnose(&evidence).report, None),
+        Some(evidence) => runs.consider("the logs", report_on(&evidence), None),
         None if options.here => complain("--here is for logs; saved evidence has its own machine's facts"),
         None => {}
     }
@@ -53,14 +53,14 @@ pub fn run(mut options: cli::Explain) -> Result<i32> {
     for complaint in complaints.iter().take(MOST_COMPLAINTS_SHOWN) {
         complain(format!("{}: {}", complaint.what, complaint.why));
     }
-    let Some((mut report, evidence)) = runs.finish() else { return Ok(FAILED) };
+    let Some(mut report) = runs.finish() else { return Ok(FAILED) };
     if !options.here {
         report = with_site_faults(report);
     }
     report.unchecked.extend(complaints);
     options.verbosity.apply(&mut report);
     let destination = Destination::stdout_or(&options.report)?;
-    destination.learn(&(hosts, evidence));
+    destination.learn(Private { names, ..Private::default() });
     destination.report(&report)?;
     Ok(match report.verdict {
         Verdict::CauseFound => 2,

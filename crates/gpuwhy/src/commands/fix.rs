@@ -10,9 +10,9 @@ use gpuwhy_remedy::{Budget, Halt, Lab, Runner, Setup, Stdin};
 use gpuwhy_trace::Inherited;
 
 use crate::consent::{self, Action, Dialogue};
-use crate::destination::Reportable;
+
 use crate::observation::level_for;
-use crate::{cli, reruns};
+use crate::{cli, redact, reruns};
 
 const WRAPPER: &str = "gpuwhy-run.sh";
 
@@ -32,7 +32,7 @@ pub fn run(options: cli::Fix, inherited: &Inherited) -> Result<i32> {
     };
     reruns::finish(&lab, &mut report);
     options.verbosity.apply(&mut report);
-    dialogue.say(|width| report.text(width) + "\n")?;
+    dialogue.show(&report)?;
     let action = match choose(&report, &options) {
         _ if lab.interrupted.is_some() => Action::not_done("it was interrupted"),
         Ok(changes) => repair(&report, &changes, level, &mut lab, &mut dialogue, &options)?,
@@ -97,6 +97,8 @@ fn repair(
 ) -> Result<Action> {
     let title =
         report.causes.iter().map(|cause| format!("[{}] {}", cause.id, cause.headline)).collect::<Vec<_>>().join("; ");
+    // It goes into a comment in the files that are made, and into the history.
+    let title = redact::without_secrets(&title, &report.private);
     let env_file = Text::new(std::path::absolute(&options.env_file).context("--env-file")?);
     let gpuwhy = Text::new(std::env::current_exe().context("cannot find gpuwhy's own file")?);
     let places =

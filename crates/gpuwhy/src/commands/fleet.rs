@@ -15,6 +15,7 @@ use crate::cli::{self, FailOn, Format};
 use crate::destination::Destination;
 use crate::remote::{Remote, Reply};
 use crate::{complain, render, saved};
+use gpuwhy_model::{Name, Private};
 
 pub fn run(options: cli::Fleet) -> Result<i32> {
     let nodes = options.nodes.as_deref().map(hostlist::expand).transpose().map_err(|why| anyhow!("--nodes: {why}"))?;
@@ -25,15 +26,17 @@ pub fn run(options: cli::Fleet) -> Result<i32> {
     );
     let destination = Destination::for_monitoring(&options.report)?;
     let (ignored, mut tally) = (ignored(&options.judging.ignore), Tally::default());
-    let mut anonymizer = options.report.anonymize.then(Anonymizer::default);
     let mut take = |node: &str, reply: Reply| {
         // Names are hidden before they are folded into lists.
-        anonymizer.iter_mut().for_each(|anonymizer| anonymizer.learn(&serde_json::json!({"hostname": node})));
-        let name = anonymizer.as_ref().map_or(node.to_owned(), |anonymizer| anonymizer.text(node));
-        destination.learn(&serde_json::json!({"hostname": node}));
+        let host = Name::Host(node.into());
+        let name = if options.report.anonymize { Anonymizer::new([host.clone()]).text(node) } else { node.into() };
+        destination.learn(Private { names: [host].into(), ..Private::default() });
         match reply {
             Ok(snapshot) => {
-                destination.learn(&snapshot);
+                // Its values are masked already, and the report quotes few of them.
+                if options.report.anonymize {
+                    destination.learn(Private::of(&snapshot));
+                }
                 let mut report = diagnose(&snapshot).report;
                 leave_out(&mut report, &ignored);
                 tally.add(name, &snapshot, report);

@@ -2,10 +2,10 @@
 
 use std::time::Duration;
 
+use crate::inquiry::report_on;
 use anyhow::{Context, Result, anyhow, bail, ensure};
 use gpuwhy_host::{descendants, processes_with, slurm};
 use gpuwhy_model::{Evidence, Report, Text, Unchecked, hostlist};
-use gpuwhy_rules::diagnose;
 
 use crate::cli::{self, FailOn, Via};
 use crate::destination::Destination;
@@ -70,5 +70,7 @@ fn on_every_node(id: &str, nodes: &str, time: Duration) -> Result<Report> {
     tasks.sort_by_key(|task| task.rank);
     evidence.inspection.get_or_insert_default().tasks = tasks;
     evidence.unchecked.extend(unchecked);
-    Ok(diagnose(&evidence).report)
+    let mut report = report_on(&evidence);
+    report.private.names.extend(nodes.into_iter().map(gpuwhy_model::Name::Host));
+    Ok(report)
 }

@@ -15,7 +15,7 @@ use crate::cli::{self, Format};
 use crate::destination::Destination;
 use crate::inquiry::{ANALYSIS_LIMIT, inquire};
 use crate::observation::{Duties, Watcher, level_for, observe};
-use crate::{complain, reruns};
+use crate::{complain, redact, reruns};
 
 const UNFINISHED: &str = "the analysis did not finish; the status is the command's own";
 /// The cause that says only what the user who pressed Ctrl-C knows.
@@ -75,7 +75,7 @@ pub fn run(mut options: cli::Run, inherited: &Inherited) -> Result<i32> {
     // In a process of its own, no crash, abort or hang of the analysis can change the command's status.
     let tracer = observation.tracer.take();
     let report = apart(ANALYSIS_LIMIT, || {
-        let mut evidence = observation.into_evidence(is_kept);
+        let mut evidence = observation.into_evidence();
         let report = inquire(&mut evidence);
         save_to
             .iter()
@@ -146,7 +146,8 @@ fn deliver(report: &Report, options: &cli::Reporting, to: &Destination) -> Resul
     if options.output.is_none() && failure.is_none() {
         // The failure may have been hidden by the observer, so a conflict that is known to cause one gets a line.
         for hazard in report.hazards.iter().take(1) {
-            complain(format!("hazard[{}]: {}; it may fail when not observed", hazard.id, hazard.headline));
+            let headline = redact::without_secrets(&hazard.headline, &report.private);
+            complain(format!("hazard[{}]: {headline}; it may fail when not observed", hazard.id));
         }
         return Ok(());
     }

@@ -2,7 +2,7 @@
 
 use anyhow::Result;
 use gpuwhy_host::describe_machine;
-use gpuwhy_model::{Evidence, Masker, Survey};
+use gpuwhy_model::{Evidence, Survey};
 
 use crate::cli;
 use crate::destination::Destination;
@@ -15,8 +15,7 @@ pub fn run(options: cli::Snapshot) -> Result<i32> {
 }
 
 pub fn take() -> Result<Evidence> {
-    let mut evidence =
-        Evidence { survey: Some(Survey { is_snapshot: true, ..Survey::default() }), ..describe_machine() };
-    Masker::mask(&mut evidence);
+    let evidence = Evidence { survey: Some(Survey { is_snapshot: true, ..Survey::default() }), ..describe_machine() };
+
     Ok(inquire_apart(evidence)?.0)
 }

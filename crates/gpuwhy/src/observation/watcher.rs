@@ -11,7 +11,7 @@ use std::time::{Duration, Instant};
 
 use gpuwhy_host::{descendants, describe_machine};
 use gpuwhy_logs::Scanner;
-use gpuwhy_model::{Evidence, Failure, Masker, Note, Process, Run, Text};
+use gpuwhy_model::{Evidence, Failure, Note, Process, Run, Text};
 use gpuwhy_trace::{Event, Mailbox, Signals};
 
 use crate::destination::Destination;
@@ -199,7 +199,7 @@ fn so_far(duties: &Duties, pid: i32, started: Instant, outputs: &Outputs, stalle
         notes: vec![Note::Unfinished { seconds: started.elapsed().as_secs() }],
         ..Run::default()
     });
-    Masker::mask(&mut evidence);
+
     // A job that is doing well is not worth a look at the machine.
     let has_complained =
         evidence.output.symptoms.iter().any(|symptom| symptom.role == gpuwhy_model::Role::Error && !symptom.soft);

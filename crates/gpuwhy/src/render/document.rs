@@ -67,6 +67,13 @@ pub enum Below {
     Remark(String),
 }
 
+pub trait Rewrite {
+    fn text(&self, text: &str) -> String;
+
+    /// `None` if it may not be shown.
+    fn command(&self, line: &str) -> Option<String>;
+}
+
 impl Block {
     pub fn heading(text: impl Into<String>) -> Block {
         Block::Heading(Tone::Neutral, String::new(), text.into())
@@ -81,8 +88,8 @@ impl Block {
     }
 
     /// Changes every string that may have come from outside.
-    pub fn rewrite(&mut self, change: &dyn Fn(&str) -> String) {
-        let rewrite = |text: &mut String| *text = change(text);
+    pub fn rewrite(&mut self, change: &impl Rewrite) {
+        let rewrite = |text: &mut String| *text = change.text(text);
         match self {
             Block::Heading(_, _, text) | Block::Code(text) => rewrite(text),
             Block::List(list) => {
@@ -90,7 +97,12 @@ impl Block {
                     rewrite(&mut entry.text);
                     match &mut entry.below {
                         Some(Below::Quote(place, lines)) => [place, lines].into_iter().for_each(rewrite),
-                        Some(Below::Command(text) | Below::Remark(text)) => rewrite(text),
+                        Some(Below::Remark(text)) => rewrite(text),
+                        Some(Below::Command(line)) => {
+                            let withheld =
+                                || Below::Remark("the command is withheld, since it would hold a secret".into());
+                            entry.below = Some(change.command(line).map_or_else(withheld, Below::Command));
+                        }
                         None => {}
                     }
                 }

@@ -4,7 +4,7 @@ use anyhow::Result;
 use gpuwhy_host::{describe_machine, forbid_programs};
 use gpuwhy_logs::Origin;
 use gpuwhy_model::JobOutcome;
-use gpuwhy_model::{End, Evidence, Failure, Masker, Process, Report, Run, Text, counted, is_per_session};
+use gpuwhy_model::{End, Evidence, Failure, Process, Report, Run, Text, counted, is_per_session};
 
 use crate::inquiry::inquire_apart;
 
@@ -48,7 +48,7 @@ pub fn settle(logs: Evidence, origin: Origin) -> Result<Report> {
             evidence.hostname
         ));
     }
-    Masker::mask(&mut evidence);
+
     let mut report = inquire_apart(evidence)?.1;
     report.notes.extend(notes);
     Ok(report)

@@ -2,7 +2,7 @@
 
 use std::collections::{BTreeMap, BTreeSet};
 
-use gpuwhy_model::{Evidence, Failure, Ranks, Report, Role, Statement, Verdict, counted, hostlist};
+use gpuwhy_model::{Evidence, Failure, Name, Ranks, Report, Role, Statement, Verdict, counted, hostlist};
 
 /// Lower comes first: how little its verdict says, whether it only followed another's failure, and when it ended.
 type Place = (usize, bool, u64);
@@ -54,10 +54,10 @@ impl Runs {
         }
     }
 
-    pub fn finish(mut self) -> Option<(Report, Option<Evidence>)> {
+    pub fn finish(mut self) -> Option<Report> {
         let (_, name, mut report, saved) = self.chosen.take()?;
         if self.considered == 1 {
-            return Some((report, saved));
+            return Some(report);
         }
         report
             .notes
@@ -73,9 +73,10 @@ impl Runs {
             };
             let grounds = report.causes.first_mut().map_or(&mut report.evidence, |best| &mut best.evidence);
             grounds.splice(0..0, ranks.first_rank.map(|rank| Statement::new(summary(rank, &ranks), name)));
+            report.private.names.extend(nodes.into_iter().map(Name::Host));
             report.ranks = Some(ranks);
         }
-        Some((report, saved))
+        Some(report)
     }
 }
 
