@@ -34,11 +34,12 @@ where
         return Ok(Err("there was no time left to look".into()));
     }
     let ((give, take), (sender, receiver)) = (mpsc::sync_channel::<W>(1), mpsc::sync_channel(1));
-    if thread::Builder::new().spawn(move || drop(take.recv().map(|work| sender.send(work())))).is_err() {
+    let Ok(thread) = thread::Builder::new().spawn(move || drop(take.recv().map(|work| sender.send(work())))) else {
         return Err(work);
-    }
+    };
     give.send(work).map_err(|unsent| unsent.0)?;
-    Ok(receiver.recv_timeout(limit).map_err(|error| match error {
+    // Some callers go on to fork, which they may do only with one thread.
+    Ok(receiver.recv_timeout(limit).inspect(|_| drop(thread.join())).map_err(|error| match error {
         RecvTimeoutError::Timeout => format!("no answer within {:.0?}; a file system may be hung", limit),
         RecvTimeoutError::Disconnected => CRASHED.into(),
     }))

@@ -6,6 +6,7 @@ mod deadline;
 mod drivers;
 mod files;
 mod frameworks;
+mod glimpse;
 mod gpus;
 mod inspect;
 mod kernel_log;

@@ -13,29 +13,21 @@ const LIMITS: &str =
 pub fn context(process: &str) -> Option<Context> {
     let file = |name: &str| format!("/proc/{process}/{name}");
     let status = Status::of(process)?;
-    let numbers = |name| -> Vec<u32> { status.words(name).filter_map(|number| number.parse().ok()).collect() };
-    let limits = limits(process);
     let identity_map = |map: String| map.split_whitespace().eq(["0", "0", "4294967295"]);
     let variable = |entry: Text| {
         let at = entry.bytes().iter().position(|&byte| byte == b'=')?;
         Some((Text::from_bytes(&entry.bytes()[..at]), Text::from_bytes(&entry.bytes()[at + 1..])))
     };
-    Some(Context {
+    let context = Context {
         cwd: fs::read_link(file("cwd")).map(Text::new).unwrap_or_else(|_| "/".into()),
         environment: Environment(strings(&fs::read(file("environ")).ok()?).filter_map(variable).collect()),
-        uid: *numbers("Uid:").get(1)?,
-        gid: *numbers("Gid:").get(1)?,
-        groups: numbers("Groups:"),
-        used: status.used(process, &limits),
-        limits,
-        capabilities: status.words("CapEff:").find_map(|mask| u64::from_str_radix(mask, 16).ok()),
         in_user_namespace: fs::read_to_string(file("uid_map")).is_ok_and(|map| !identity_map(map)),
-        filters: status.number("Seccomp_filters:").or(status.number("Seccomp:").map(|mode| mode / 2)).unwrap_or(0)
-            as u32,
         cgroup: fs::read_to_string(file("cgroup")).unwrap_or_default(),
-        view: 0,
         shm: space(file("root/dev/shm")),
-    })
+        ..Context::default()
+    };
+    let context = status.overriding(process, context)?;
+    Some(Context { used: status.used(process, &context.limits), ..context })
 }
 
 /// The text of `/proc/PID/status`.
@@ -53,6 +45,21 @@ impl Status {
     /// The first on its line.
     pub fn number(&self, name: &str) -> Option<u64> {
         self.words(name).next()?.parse().ok()
+    }
+
+    /// `context` with the user, limits and filters of `process`, which even a zombie has.
+    pub fn overriding(&self, process: &str, context: Context) -> Option<Context> {
+        let numbers = |name| -> Vec<u32> { self.words(name).filter_map(|number| number.parse().ok()).collect() };
+        Some(Context {
+            uid: *numbers("Uid:").get(1)?,
+            gid: *numbers("Gid:").get(1)?,
+            groups: numbers("Groups:"),
+            limits: limits(process),
+            capabilities: self.words("CapEff:").find_map(|mask| u64::from_str_radix(mask, 16).ok()),
+            filters: self.number("Seccomp_filters:").or(self.number("Seccomp:").map(|mode| mode / 2)).unwrap_or(0)
+                as u32,
+            ..context
+        })
     }
 
     pub fn used(&self, process: &str, limits: &[Limit]) -> Used {

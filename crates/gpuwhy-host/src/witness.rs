@@ -7,11 +7,11 @@ use std::path::PathBuf;
 use std::time::Duration;
 
 use gpuwhy_loader::Root;
-use gpuwhy_model::{Caller, Context, Limit, Mapping, Shared, Space, Stack, Text, Used, View, Witness};
+use gpuwhy_model::{Caller, Context, Limit, Mapping, Process, Shared, Space, Stack, Text, Used, View, Witness};
 
 use crate::deadline::on_thread;
 use crate::limits::cgroups;
-use crate::{proc, unwind};
+use crate::{glimpse, proc, unwind};
 
 /// The whole job waits while the tracer does.
 const DEADLINE: Duration = Duration::from_secs(1);
@@ -131,6 +131,18 @@ impl Witness for ProcWitness {
     fn caller(&mut self, pid: i32, stack: &Stack) -> Option<Caller> {
         let (mappings, stack) = (self.mappings(pid), stack.clone());
         self.carefully(move || unwind::caller(&root_of(pid), &mappings, &stack))
+    }
+
+    fn sample(&mut self, pid: i32) -> Vec<Process> {
+        // A process that is stuck on a mount can hold the lock that its mappings are read under.
+        self.carefully(move || Some(glimpse::sample(pid))).unwrap_or_default()
+    }
+
+    fn remains(&mut self, process: &mut Process, sampled: Option<Process>) -> Option<bool> {
+        let mut copy = process.clone();
+        let had_children;
+        (had_children, *process) = self.carefully(move || Some((glimpse::remains(&mut copy, sampled)?, copy)))?;
+        Some(had_children)
     }
 
     fn needs_ptrace(&mut self, program: &Text) -> bool {

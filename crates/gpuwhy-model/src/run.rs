@@ -32,7 +32,7 @@ pub struct Run {
     pub failure: Option<Failure>,
     /// The processes worth keeping, in the order that they ended. The command's own is always among them.
     pub processes: Vec<Process>,
-    /// How many processes there were, kept or not.
+    /// How many processes there were, kept or not. At `plain` it is 1 for a command that had no children, and else 0.
     pub started_processes: u32,
     /// Headers that compilers read, for link errors whose compiler ended long before.
     pub headers: Vec<Text>,
@@ -100,6 +100,8 @@ pub enum Note {
     PtraceNeeded { program: Text },
     /// A program that would have broken under the observer was run outside it, with all that it started.
     RanOutside { program: Text },
+    /// Without a trace, this process below the command was taken for the one that failed, as it was last sampled.
+    Sampled { program: Text },
     /// The observer died while the command ran.
     ObserverLost { killed_command: bool },
     /// The command only asks another process, which cannot be seen, to do the work. `inside` has gpuwhy moved there.
@@ -205,6 +207,10 @@ impl fmt::Display for Note {
                 write!(f, "the run was disturbed: {program} needs ptrace itself, which the observer holds; {PLAIN}")
             }
             Note::RanOutside { program } => write!(f, "{program} needs privileges or ptrace, so it ran unobserved"),
+            Note::Sampled { program } => write!(
+                f,
+                "the error seems to be from {program}, which was sampled before it ended; its own status was not seen"
+            ),
             Note::ObserverLost { killed_command: true } => {
                 write!(f, "this run is void: the observer was killed, and the kernel ended the command with it")
             }

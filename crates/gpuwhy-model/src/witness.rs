@@ -1,6 +1,6 @@
 //! How the tracer asks for facts that will be gone once a process has ended.
 
-use crate::{Caller, Context, Limit, Shared, Space, Text, Used, View};
+use crate::{Caller, Context, Limit, Process, Shared, Space, Text, Used, View};
 
 /// Reads a process while it is stopped. An error or a deadline gives `None`.
 pub trait Witness: Send {
@@ -29,6 +29,12 @@ pub trait Witness: Send {
     fn shm_space(&mut self, pid: i32) -> Option<Space>;
 
     fn caller(&mut self, pid: i32, stack: &Stack) -> Option<Caller>;
+
+    /// A running command that is not traced, as process 0, and some of the processes below it.
+    fn sample(&mut self, pid: i32) -> Vec<Process>;
+
+    /// Completes the record of such a command from its zombie and its last sample. Says whether it had children.
+    fn remains(&mut self, process: &mut Process, sampled: Option<Process>) -> Option<bool>;
 
     /// Whether the program is known to trace others or itself.
     fn needs_ptrace(&mut self, program: &Text) -> bool;

@@ -14,6 +14,7 @@ mod launch;
 mod output;
 mod outside;
 mod room;
+mod sampler;
 mod sentinel;
 mod status;
 mod supervise;
@@ -53,6 +54,8 @@ pub struct Job {
 
 pub struct Observed<S> {
     pub run: Run,
+    /// At `plain`, after a failure: the processes below the command when it was last sampled.
+    pub sampled: Vec<Process>,
     pub views: Vec<View>,
     pub outputs: Vec<Captured<S>>,
     /// Why the command could not be executed.
@@ -63,10 +66,10 @@ pub struct Observed<S> {
 
 /// Runs `job` to its end. The caller must not have started any thread, and has none when this returns.
 /// From then on SIGTERM and its like end the process within a second, and all other signals are blocked.
-pub fn observe<S: Sink>(
+pub fn observe<S: Sink, W: Witness + Default + 'static>(
     job: &Job,
     inherited: &Inherited,
-    mut witness: impl Witness + 'static,
+    mut witness: W,
     sink: impl Fn(&str) -> S,
     tell: &dyn Fn(Event),
 ) -> io::Result<Observed<S>> {
@@ -75,14 +78,27 @@ pub fn observe<S: Sink>(
     let shared_before = witness.shared(std::process::id() as i32, false);
     let room = room::Room::make();
     let signals = sys::signal::Signals::take_over()?;
-    let (mut launched, mut sentinel, channels) = room.start(job, inherited, &signals, witness)?;
+    let (mut launched, mut sentinel, channels) = room.start(job, inherited, &signals, W::default())?;
     let mut relays = output::Relays::start(channels, sink);
     let oom_kills_before = oom_kills();
     tell(Event::Started(launched.pid));
-    let ending = supervise::supervise(launched.pid, job.timeout, &signals, &mut sentinel, &mut relays, tell);
+    let mut sampler = (launched.level == Level::Plain).then(|| sampler::Sampler::new(&mut witness, launched.pid));
+    let ending =
+        supervise::supervise(launched.pid, job.timeout, &signals, &mut sentinel, &mut relays, sampler.as_mut(), tell);
     let ended = now();
     leave_on_request(ending.end);
     sentinel.dismiss();
+    let program = launched.program.or(job.program.clone()).unwrap_or_default();
+    let mut untraced = Process {
+        pid: launched.pid,
+        program,
+        arguments: job.command.clone(),
+        end: Some(ending.end),
+        ..Process::default()
+    };
+    let is_wanted = ending.failure.is_some() && launched.not_started.is_none();
+    let had_children = sampler.as_mut().filter(|_| is_wanted).and_then(|sampler| sampler.complete(&mut untraced));
+    let _ = wait(launched.pid, 0);
     let outputs = relays.finish();
 
     let mut observation = launched.tracer.as_mut().and_then(Tracer::collect).unwrap_or_else(|| {
@@ -93,9 +109,8 @@ pub fn observe<S: Sink>(
     });
     let run = &mut observation.run;
     if run.processes.iter().all(|process| process.id != 0) {
-        let program = launched.program.or(job.program.clone()).unwrap_or_default();
-        let (pid, arguments) = (launched.pid, job.command.clone());
-        run.processes.push(Process { pid, program, arguments, end: Some(ending.end), ..Process::default() });
+        run.processes.push(untraced);
+        run.started_processes = u32::from(had_children == Some(false));
     }
     let root = run.processes.iter_mut().find(|process| process.id == 0);
     if let (Some(root), Some(errno)) = (root, launched.not_started) {
@@ -124,7 +139,15 @@ pub fn observe<S: Sink>(
         failure: if launched.not_started.is_some() { Some(Failure::NotStarted) } else { ending.failure },
         ..observation.run
     };
-    Ok(Observed { run, views: observation.views, outputs, not_started: launched.not_started, tracer: launched.tracer })
+    let sampled = sampler.filter(|_| had_children == Some(true)).map(|sampler| sampler.processes).unwrap_or_default();
+    Ok(Observed {
+        run,
+        sampled,
+        views: observation.views,
+        outputs,
+        not_started: launched.not_started,
+        tracer: launched.tracer,
+    })
 }
 
 /// Since the machine started. Linux counts them from 4.13 on.

@@ -7,6 +7,7 @@ use gpuwhy_model::{End, Failure};
 use rustix::event::{PollFd, PollFlags, poll};
 
 use crate::output::{Relays, Sink};
+use crate::sampler::Sampler;
 use crate::sentinel::Sentinel;
 use crate::sys::process;
 use crate::sys::signal::{self, Received, Signals};
@@ -20,12 +21,14 @@ pub struct Ending {
     pub failure: Option<Failure>,
 }
 
+/// It returns with the command still a zombie.
 pub fn supervise<S: Sink>(
     pid: i32,
     timeout: Option<Duration>,
     signals: &Signals,
     sentinel: &mut Sentinel,
     relays: &mut Relays<S>,
+    mut sampler: Option<&mut Sampler>,
     tell: &dyn Fn(crate::Event),
 ) -> Ending {
     let deadline = timeout.and_then(|timeout| Instant::now().checked_add(timeout));
@@ -45,10 +48,11 @@ pub fn supervise<S: Sink>(
             }
         }
         // Any child, since as process 1 we inherit orphans.
-        while let Ok(Some((child, status))) = process::wait(-1, libc::WNOHANG | libc::WUNTRACED) {
+        while let Some((child, status)) = process::peek() {
             if child == pid && !libc::WIFSTOPPED(status) {
                 break 'running status;
             }
+            let _ = process::wait(child, libc::WNOHANG | libc::WUNTRACED);
             // Whoever stopped only the command, as a debugger does, will continue only the command.
             if child == pid && (libc::WSTOPSIG(status) != libc::SIGSTOP || asked_to_stop) {
                 asked_to_stop = false;
@@ -64,6 +68,7 @@ pub fn supervise<S: Sink>(
             Tree::of(pid).end(GRACE);
             continue;
         }
+        let left = left.into_iter().chain(sampler.as_mut().map(|sampler| sampler.attend())).min();
         let mut waiting: Vec<PollFd> = [Some(signals.as_fd()), sentinel.descriptor()]
             .into_iter()
             .flatten()

@@ -3,6 +3,7 @@
 mod client;
 mod level;
 mod listener;
+mod untraced;
 mod watcher;
 
 use std::io;
@@ -22,6 +23,7 @@ use crate::complain;
 
 pub struct Observation {
     pub run: Run,
+    sampled: Vec<Process>,
     views: Vec<View>,
     outputs: Outputs,
     /// What it was doing when its time was up.
@@ -52,7 +54,7 @@ pub fn observe(
     let tell = |event| watcher.iter().for_each(|watcher| watcher.tell(&event));
     let observed = gpuwhy_trace::observe(&job, inherited, ProcWitness::default(), listener, &tell)
         .context("cannot start the command")?;
-    let Observed { mut run, views, outputs, not_started, tracer } = observed;
+    let Observed { mut run, sampled, views, outputs, not_started, tracer } = observed;
     let last_seen = watcher.and_then(Watcher::dismiss);
     run.notes.extend(lowered);
     if let Some(errno) = not_started {
@@ -68,7 +70,7 @@ pub fn observe(
     if watching.expect_gpu && run.failure.is_none() && run.level >= Level::Calls && !may_have_opened_a_gpu(&run) {
         run.failure = Some(Failure::NoGpu);
     }
-    Ok(Observation { run, views, outputs, last_seen, tracer })
+    Ok(Observation { run, sampled, views, outputs, last_seen, tracer })
 }
 
 /// NVIDIA's library opens its control node before it finds that it may use no GPU.
@@ -108,7 +110,7 @@ impl Outputs {
 
 impl Observation {
     pub fn into_evidence(self) -> Evidence {
-        let Observation { mut run, views, outputs, last_seen, .. } = self;
+        let Observation { mut run, sampled, views, outputs, last_seen, .. } = self;
         let mut evidence = describe_machine();
         let failed = run.failure.is_some();
         evidence.views.extend(views);
@@ -123,7 +125,7 @@ impl Observation {
         if failed {
             run.output_files = gpuwhy_host::output_files();
         }
-        let exit = Exit::of(&run);
+        let (exit, level) = (Exit::of(&run), run.level);
         evidence.run = Some(run);
         if failed {
             let mut scanned = Vec::new();
@@ -139,6 +141,9 @@ impl Observation {
             scanned.sort_by_key(|output| output.tail.first().is_some_and(|line| line.source == "stdout"));
             scanned.extend(evidence.run.iter().flat_map(side_logs));
             evidence.output = gpuwhy_logs::merge(scanned);
+            if level == Level::Plain {
+                untraced::complete(&mut evidence, sampled);
+            }
         }
 
         if let Some(run) = evidence.run.as_mut().filter(|_| failed) {

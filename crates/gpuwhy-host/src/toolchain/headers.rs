@@ -16,9 +16,7 @@ const MOST_CONTESTS: usize = 32;
 pub fn headers(side: &Side, question: &HeaderSearch) -> Answer<HeaderSearch> {
     let compiler = side.process.filter(|process| Tool::of(&process.program).is_some_and(Tool::reads_headers));
     // For a link, the compiling was done earlier, and perhaps by another command.
-    let compiles = |arguments: &[Text]| {
-        arguments.iter().any(|word| [".c", ".cc", ".cpp", ".cxx", ".cu"].iter().any(|end| word.name().ends_with(end)))
-    };
+    let compiles = |arguments: &[Text]| arguments.iter().any(is_source);
     let earlier = || {
         Invocation::of(
             side,
@@ -44,7 +42,7 @@ pub fn headers(side: &Side, question: &HeaderSearch) -> Answer<HeaderSearch> {
         .or(side.evidence.run.as_ref().map(|run| &run.headers))
         .filter(|read| !read.is_empty());
     let read: Vec<Text> = seen.map_or_else(
-        || search.presumably_read(),
+        || search.presumably_read(&driver.arguments),
         |read| read.iter().filter(|path| side.root.is_file(path)).map(|path| side.real(path)).collect(),
     );
     let mut found = Headers { compiler: driver.program.clone(), traced: seen.is_some(), ..Headers::default() };
@@ -62,6 +60,10 @@ pub fn headers(side: &Side, question: &HeaderSearch) -> Answer<HeaderSearch> {
     found.declared.sort();
     found.declared.dedup();
     Ok(Headers { order, ..found })
+}
+
+fn is_source(word: &Text) -> bool {
+    [".c", ".cc", ".cpp", ".cxx", ".cu"].iter().any(|end| word.name().ends_with(end))
 }
 
 struct Search<'a> {
@@ -94,12 +96,12 @@ impl Search<'_> {
         Contest { name: name.to_string(), copies }
     }
 
-    /// Without a trace: what the files named in the errors include.
-    fn presumably_read(&self) -> Vec<Text> {
+    /// Without a trace: what the files named in the errors and on the command line include.
+    fn presumably_read(&self, arguments: &[Text]) -> Vec<Text> {
         let sources =
             self.side.evidence.output.symptoms.iter().filter_map(|symptom| symptom.field(field::FILE)).take(8);
         let typed =
-            self.side.evidence.run.iter().flat_map(|run| &run.command).filter(|word| word.name().ends_with(".c"));
+            self.side.evidence.run.iter().flat_map(|run| &run.command).chain(arguments).filter(|word| is_source(word));
         let files = sources.map(Text::from).chain(typed.cloned());
         let names = files
             .flat_map(|file| included(&self.side.text(self.side.absolute(&file))))

@@ -32,7 +32,8 @@ pub struct Process {
     /// much the process still did afterwards, whatever the machine's speed.
     pub steps: u64,
     pub failed_calls: Vec<FailedCall>,
-    /// Files that were mapped as code since the last `exec`, in order, even if they were unloaded again.
+    /// Files that were mapped as code since the last `exec`, in order, even if they were unloaded again. At
+    /// `plain`, those of its last sample, or else those that its program is linked to.
     pub libraries: Vec<Library>,
     /// Libraries that were looked for and never mapped.
     pub misses: Vec<Miss>,

@@ -70,7 +70,11 @@ pub fn shortage<'a>(case: &Case<'a>) -> Option<Shortage<'a>> {
     // Without a failed call, the numbers themselves must show that there was no room.
     let full = of_inodes || space.bytes_free < wanted.unwrap_or(0).max(space.bytes / 50).min(space.bytes + 1);
     let told = case.has(kind::SHM_FULL) && (space.bytes <= SMALL || space.bytes_free < space.bytes / 4);
-    (sign.says.is_some() || full || told).then_some(shortage)
+    // Python and MPI remove their file after the crash, so the room that is left may have been too little.
+    let died_of_it = sign.process.end == Some(End::Signal(signal::BUS))
+        && sign.process.fault.is_none()
+        && space.bytes_free <= SMALL.min(space.bytes / 2);
+    (sign.says.is_some() || full || told || died_of_it).then_some(shortage)
 }
 
 fn traced_signs(process: &Process) -> Vec<Sign<'_>> {

@@ -101,6 +101,22 @@ pub fn wait(pid: i32, flags: i32) -> io::Result<Option<(i32, i32)>> {
     }
 }
 
+/// A child that has ended or stopped, with its status as `wait` gives it. It can still be waited for.
+pub fn peek() -> Option<(i32, i32)> {
+    // SAFETY: the struct is plain data, and zeroed, so its pid is 0 unless the call has filled it in.
+    let (pid, code, status) = unsafe {
+        let mut found: libc::siginfo_t = std::mem::zeroed();
+        libc::waitid(libc::P_ALL, 0, &mut found, libc::WEXITED | libc::WSTOPPED | libc::WNOHANG | libc::WNOWAIT);
+        (found.si_pid(), found.si_code, found.si_status())
+    };
+    let status = match code {
+        libc::CLD_EXITED => libc::W_EXITCODE(status, 0),
+        libc::CLD_KILLED | libc::CLD_DUMPED => status,
+        _ => libc::W_STOPCODE(status),
+    };
+    (pid > 0).then_some((pid, status))
+}
+
 /// 0 for a group whose leader is outside our PID namespace, which rustix takes for impossible.
 pub fn group_of(pid: i32) -> i32 {
     // SAFETY: it takes only a number.

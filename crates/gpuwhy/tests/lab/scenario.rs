@@ -43,22 +43,35 @@ pub fn all() -> Vec<Scenario> {
                     .unwrap_or_default()
                     .to_owned()
             };
-            for level in format!("calls {}", field("also at")).split_whitespace() {
+            let (named, is_run) = (format!("calls {}", field("also at")), is_run(&text, line));
+            let is_recorded = |level: &str| named.split_whitespace().any(|other| other == level);
+            for level in named.split_whitespace().chain(Some("plain").filter(|plain| is_run && !is_recorded(plain))) {
+                let is_unseen = level == "plain" && !field("at plain").is_empty();
                 scenarios.push(Scenario {
                     file: file.clone(),
                     name: line.split(';').next().unwrap().into(),
                     level: level.into(),
-                    expect: field("expect"),
-                    names: field("names"),
+                    expect: field(if is_unseen { "at plain" } else { "expect" }),
+                    names: if is_recorded(level) { field("names") } else { String::new() },
                     needs: field("needs"),
-                    also: if level == "calls" { field("also") } else { String::new() },
-                    not_recorded: field("not recorded"),
+                    also: match level {
+                        "calls" => field("also"),
+                        _ if is_recorded(level) => String::new(),
+                        _ => "unpasted".into(),
+                    },
+                    not_recorded: if is_recorded(level) { field("not recorded") } else { "it is only played".into() },
                 });
             }
         }
     }
     scenarios.sort_by(|a, b| a.name.cmp(&b.name));
     scenarios
+}
+
+/// Whether the scenario under the comment `line` runs a command, and does not only check the machine.
+fn is_run(file: &str, line: &str) -> bool {
+    let body = file.split_once(line).and_then(|(_, rest)| rest.split("\n# scenario ").next()).unwrap_or_default();
+    !body.contains("unsound") || body.contains("broken")
 }
 
 impl Scenario {

@@ -58,6 +58,7 @@ hidden() {
   observe broken "$@" && gpuwhy run --observe "$level" -- "$@" > "$results/quiet.out" 2>&1 && remedy "$@"
 }
 
+[[ $also != *unpasted* ]] || cured() { :; }
 # A recording needs only the evidence. A snapshot is all that `check` rests on.
 if [[ $also == *record* ]]; then
   survey() { gpuwhy snapshot --output "$results/$1.saved" "${@:2}"; }

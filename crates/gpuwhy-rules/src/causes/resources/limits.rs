@@ -168,7 +168,10 @@ pub fn is_capable(case: &Case, who: Who, capability: u32) -> bool {
 /// Whether the failing program's own state was read, so that it can exclude a cause.
 pub fn is_seen(case: &Case) -> bool {
     let is_local = case.processes().iter().all(|process| !CLIENTS.contains(&&*process.name()));
-    is_local && case.culprit().is_some_and(|process| process.context.is_some())
+    // Without a trace, that of a script says little of the programs that it ran.
+    let is_its_own = case.level() > gpuwhy_model::Level::Plain
+        || case.evidence.run.as_ref().is_some_and(|run| run.started_processes == 1);
+    is_local && is_its_own && case.culprit().is_some_and(|process| process.context.is_some())
 }
 
 pub fn picture(case: &Case) -> Vec<Layer> {

@@ -108,18 +108,34 @@ fn from_named_path<'a>(case: &Case<'a>, hypotheses: &mut Hypotheses<'_, 'a>) {
         return;
     };
     let who = process.who();
-    for kind in [kind::MAP_SEGMENT_FAILED, kind::PERMISSION_DENIED] {
+    let kinds = [
+        (kind::MAP_SEGMENT_FAILED, field::PATH),
+        (kind::EXECUTION_REFUSED, field::PATH),
+        (kind::PERMISSION_DENIED, field::PATH),
+        (kind::LIBRARY_NOT_FOUND, field::LIBRARY),
+    ];
+    for (kind, field) in kinds {
         for symptom in case.symptoms(kind).take(4) {
-            let named = symptom.field(field::PATH).filter(|path| path.contains('/'));
+            let named = symptom.field(field).filter(|path| path.contains('/'));
             let Some(path) = named.and_then(|named| case.ask(RealPath { who, path: named.into() })) else { continue };
             let Some(mount) = case.evidence.view(who).and_then(|view| view.mount_of(path)) else { continue };
-            let (is_mapping, hypothesis) =
-                (kind == kind::MAP_SEGMENT_FAILED, Hypothesis::from(Match::new(symptom, Usual)));
+            let hypothesis = Hypothesis::from(Match::new(symptom, Usual));
             if mount.has("noexec") {
-                let answer = if is_mapping { Answer::Confirms } else { Answer::Suggests };
+                let is_the_reason = match kind {
+                    kind::MAP_SEGMENT_FAILED => true,
+                    kind::EXECUTION_REFUSED => case.file(who, path).is_some_and(|file| file.may.execute),
+                    // A program that builds code in a temporary directory tries other names once that fails to load.
+                    kind::LIBRARY_NOT_FOUND => {
+                        let is_temporary =
+                            |dir: &Text| path.dir().dir() == *dir && case.file(who, path.dir()).is_none();
+                        case.variable(who, "TMPDIR").into_iter().chain([&"/tmp".into()]).any(is_temporary)
+                    }
+                    _ => false,
+                };
+                let answer = if is_the_reason { Answer::Confirms } else { Answer::Suggests };
                 hypotheses
                     .propose(hypothesis.answer(answer), &Noexec::Refused { who, path, mount: Some(mount), seen: None });
-            } else if is_mapping {
+            } else if kind == kind::MAP_SEGMENT_FAILED {
                 hypotheses.refute(hypothesis, format!("{path} is on {}, which allows code", mount.point));
             }
         }

@@ -33,9 +33,23 @@ fn rule<'a>(case: &Case<'a>, hypotheses: &mut Hypotheses<'_, 'a>) {
     let signals =
         case.graded(kind::ILLEGAL_INSTRUCTION, |_| (!case.has(kind::DELIBERATE_TRAP)).then_some(of_the_signal));
     let said = case.matches(&[(kind::CPU_FEATURE_MISSING, NearlyAlways), (kind::STATUS_OF_SIGILL, Usual)]);
-    let Some(found) = case.best(said.into_iter().chain(signals)) else { return };
+    let unnamed = || "the program or one of its libraries".to_owned();
+    let Some(found) = case.best(said.into_iter().chain(signals)) else {
+        let is_unread =
+            |process: &&Process| process.end == Some(gpuwhy_model::End::Signal(signal::ILL)) && process.fault.is_none();
+        if let Some(process) = case.culprit().filter(is_unread).filter(|_| !case.has(kind::DELIBERATE_TRAP)) {
+            let fault = MissingInstruction {
+                object: unnamed(),
+                feature: None,
+                family: None,
+                evidence: vec![Statement::new(format!("{} was ended by SIGILL", process.name()), "its status")],
+            };
+            hypotheses.propose(Hypothesis::fatal_to(process).answer(Answer::Suggests).only_as_cause(), &fault);
+        }
+        return;
+    };
     let object = case.symptoms(kind::ILLEGAL_INSTRUCTION).find_map(|symptom| symptom.field(field::OBJECT));
-    let object = object.unwrap_or("the program or one of its libraries").into();
+    let object = object.map_or_else(unnamed, str::to_owned);
     let feature = found.symptom.field(field::FEATURE).map(str::to_owned);
     hypotheses.propose(found, &MissingInstruction { object, feature, family: None, evidence: Vec::new() });
 }

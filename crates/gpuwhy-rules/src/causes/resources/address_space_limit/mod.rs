@@ -20,6 +20,8 @@ pub const CAUSE: Cause =
 const USUAL_STACK: u64 = 8 << 20;
 /// CUDA reserves addresses for all of the host's and the GPUs' memory.
 const FOR_GPUS: u64 = 256 << 30;
+/// Hardly any compute runtime starts within this.
+const FOR_ANYTHING: u64 = 1 << 30;
 
 #[derive(Default)]
 struct TooFew {
@@ -48,6 +50,15 @@ fn rule<'a>(case: &Case<'a>, hypotheses: &mut Hypotheses<'_, 'a>) {
         (kind::THREAD_REFUSED, Sometimes),
         (kind::GPU_OUT_OF_MEMORY, Rare),
     ];
+    // The loaders of drivers keep a failed mapping to themselves.
+    if let Some(found) = case.best_match(&[(kind::NO_PLATFORM, Sometimes)]).filter(|_| case.level() < Level::Calls)
+        && let Some(bound) = Bound::of(case, case.who(), "as").filter(|bound| bound.soft <= FOR_ANYTHING)
+    {
+        hypotheses.propose(
+            Hypothesis::from(found).answer(Answer::Confirms).only_as_cause(),
+            &TooFew::new(case.who(), bound, "the driver"),
+        );
+    }
     let unmapped = case.best_graded(kind::MAP_SEGMENT_FAILED, |it| {
         (it.field(field::REASON) == Some("Cannot allocate memory")).then_some(NearlyAlways)
     });
@@ -55,7 +66,7 @@ fn rule<'a>(case: &Case<'a>, hypotheses: &mut Hypotheses<'_, 'a>) {
     let Some(mut found) = found.filter(|_| shown.is_none_or(|limit| limit.value.is_some())) else { return };
     let few_processes = limit(case, "nproc").is_some_and(|limit| limit.is_at_most(FEW_PROCESSES));
     if shown.is_none() {
-        hypotheses.consult(found.with(found.likelihood.max(Sometimes)), || look(case, found.likelihood == Rare));
+        hypotheses.consult(found.with(found.likelihood.max(Sometimes)), || look(case, found));
     } else if !(few_processes && found.is(kind::THREAD_REFUSED)) {
         // The GPU may be full all the same.
         found = found.with(Usual.raised_if(found.likelihood > Rare));
@@ -64,12 +75,23 @@ fn rule<'a>(case: &Case<'a>, hypotheses: &mut Hypotheses<'_, 'a>) {
 }
 
 /// For a message about memory or threads. Where calls are traced, a refused mapping would have been seen.
-fn look(case: &Case, could_be_the_gpu: bool) -> Machine<TooFew> {
+fn look(case: &Case, found: Match) -> Machine<TooFew> {
     let who = case.who();
+    // An absurd size fails under any limit, so a plain allocation tells only where the program was near its own.
+    let peak = case
+        .evidence
+        .process(who)
+        .and_then(|process| process.context.as_ref())
+        .map_or(0, |context| context.used.peak_addresses);
+    let is_tight = |bound: Bound| match found.likelihood {
+        Rare => false,
+        _ if found.is(kind::HOST_ALLOCATION_FAILED) => bound.soft <= FOR_ANYTHING.max(2 * peak),
+        _ => bound.soft < FOR_GPUS,
+    };
     match Bound::of(case, who, "as").or(Bound::of(case, who, "data")) {
         None if is_seen(case) => Machine::Refutes("the program has no limit on its addresses or data".into()),
         None => Machine::Silent,
-        Some(bound) if case.level() < Level::Calls && bound.soft < FOR_GPUS && !could_be_the_gpu => {
+        Some(bound) if case.level() < Level::Calls && is_tight(bound) => {
             Machine::Confirms(TooFew::new(who, bound, "this job"))
         }
         Some(bound) => Machine::Suggests(TooFew::new(who, bound, "this job")),
@@ -114,6 +136,6 @@ impl Fault for TooFew {
             let title = format!("or lower ulimit -s, since each thread reserves all {} of it", stack.value());
             case.remedy_by(who, title, [Change::Limit { name: "stack".into(), soft: Some(USUAL_STACK) }])
         });
-        bound.raise(case, who, description).remedy(smaller_stacks).critical_if(bound.soft <= 1 << 30)
+        bound.raise(case, who, description).remedy(smaller_stacks).critical_if(bound.soft <= FOR_ANYTHING)
     }
 }

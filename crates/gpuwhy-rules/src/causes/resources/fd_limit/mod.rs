@@ -62,7 +62,12 @@ fn look<'a>(case: &Case<'a>, message: &'a Symptom) -> Machine<FdLimit<'a>> {
     let (Some(process), Some(bound)) = (case.culprit(), Bound::of(case, case.who(), "nofile")) else {
         return Machine::Silent;
     };
-    let is_alone = case.evidence.run.as_ref().is_some_and(|run| run.started_processes == 1);
+    // A sample may be older than the peak.
+    let is_alone = case
+        .evidence
+        .run
+        .as_ref()
+        .is_some_and(|run| run.started_processes == 1 && run.level > gpuwhy_model::Level::Plain);
     match process.context.as_ref().map(|context| context.used.descriptor_slots) {
         Some(_) if !is_seen(case) => Machine::Silent,
         Some(slots @ 1..) if slots < bound.soft && bound.soft > USUAL && is_alone => Machine::Refutes(format!(

@@ -19,7 +19,9 @@ impl Fault for Leak<'_, '_> {
                 path,
                 format!("an earlier process left {path} behind, and this one must create that name"),
             )
-            .because(format!("{} could not create it ({call}: EEXIST)", process.name()), "trace")
+            .stating(call.map(|call| {
+                Statement::new(format!("{} could not create it ({call}: EEXIST)", process.name()), "trace")
+            }))
             .because("it is older than this run, and no process holds it", SHM)
             .remedy(Remedy::new("remove it").command(format!("rm {}", path.quoted())))
             .remedy(case.remedy_by(

@@ -14,8 +14,8 @@ pub const CAUSE: Cause = Cause::new(CauseId::ShmLeak, rule).checked_by(hazards::
 pub enum Leak<'f, 'a> {
     NoRoom(&'f Shortage<'a>, Vec<&'a Family>),
     NoSlot(&'f Exhaustion<'a>, Hold),
-    /// With the call that failed.
-    NameTaken(&'a Process, &'a str, &'a Text),
+    /// With the call that failed, where that was seen.
+    NameTaken(&'a Process, Option<&'a str>, &'a Text),
     Files(hazards::Files<'a>),
     Objects(hazards::Objects),
     /// With a listing that shows them.
@@ -48,6 +48,9 @@ fn rule<'a>(case: &Case<'a>, hypotheses: &mut Hypotheses<'_, 'a>) {
     for (hypothesis, fault) in case.processes().iter().filter_map(|process| name_taken(case, process)) {
         hypotheses.propose(hypothesis, &fault);
     }
+    if case.level() < gpuwhy_model::Level::Calls {
+        name_reported(case, hypotheses);
+    }
     if !case.is_live() {
         from_message(case, hypotheses);
     }
@@ -73,8 +76,23 @@ fn name_taken<'a>(case: &Case<'a>, process: &'a Process) -> Option<(Hypothesis<'
     census.singled_out.iter().find(|(_, hold)| *hold == Hold::Unheld)?;
     Some((
         Hypothesis::at_step(process, call.step).named_by(words).need(need).only_as_cause(),
-        Leak::NameTaken(process, &call.call, path),
+        Leak::NameTaken(process, Some(&call.call), path),
     ))
+}
+
+/// The same where only a message gives the name.
+fn name_reported<'a>(case: &Case<'a>, hypotheses: &mut Hypotheses<'_, 'a>) -> Option<()> {
+    let (found, process) = (case.best_match(&[(kind::SHM_NAME_TAKEN, NearlyAlways)])?, case.culprit()?);
+    let words = found.symptom.line.text.split([' ', '\'', '"', ':', '(', ')', ',']);
+    let name = Text::from(found.symptom.field(field::PATH).or(words.into_iter().find(|word| word.starts_with('/')))?);
+    let singled_out = ["", "sem."].map(|start| Text::from(SHM).join(format!("{start}{}", name.name()))).into();
+    let census = case.ask(ShmCensus { who: process.who(), singled_out })?;
+    let (path, _) = census.singled_out.iter().find(|(_, hold)| *hold == Hold::Unheld)?;
+    hypotheses.propose(
+        Hypothesis::from(found).answer(Answer::Confirms).only_as_cause(),
+        &Leak::NameTaken(process, None, path),
+    );
+    Some(())
 }
 
 fn from_message<'a>(case: &Case<'a>, hypotheses: &mut Hypotheses<'_, 'a>) {

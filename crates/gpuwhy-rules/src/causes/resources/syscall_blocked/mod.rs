@@ -35,6 +35,15 @@ fn rule<'a>(case: &Case<'a>, hypotheses: &mut Hypotheses<'_, 'a>) {
     if case.is_live() {
         live::from_trace(case, hypotheses);
     }
+    let is_filtered = |process: &&Process| process.context.as_ref().is_some_and(|context| context.filters > 0);
+    if let Some(process) = case.culprit().filter(is_filtered).filter(|_| case.level() == Level::Plain)
+        && process.end == Some(gpuwhy_model::End::Signal(gpuwhy_model::signal::SYS))
+    {
+        let seen =
+            Statement::new(format!("{} had a filter, and was ended by SIGSYS", process.name()), "/proc/PID/status");
+        let fault = Blocked { call: "a system call", by: By::Filter(None, None), seen: Some(seen) };
+        hypotheses.propose(Hypothesis::fatal_to(process).answer(Answer::Confirms), &fault);
+    }
     let Some(found) = message(case) else {
         // The denials of a filter that gpuwhy has too are not seen below `deep`, and few programs do without threads.
         if let Some(process) = case.culprit().filter(|process| process.filters.is_empty() && case.level() < Level::Deep)
