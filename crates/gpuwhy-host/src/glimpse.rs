@@ -2,7 +2,7 @@
 
 use std::fs;
 
-use gpuwhy_model::{Context, Library, Process, Text};
+use gpuwhy_model::{Context, Environment, Library, Process, Text};
 
 use crate::proc::{self, Status};
 
@@ -59,11 +59,14 @@ pub fn remains(process: &mut Process, sampled: Option<Process>) -> Option<bool> 
         let file = crate::find_program(&process.arguments[at])?;
         crate::interpreter_of(&Default::default(), &file).is_none().then_some((file, at))
     });
-    let (before, sampled) =
+    let (mut before, sampled) =
         (proc::context("self")?, sampled.filter(|it| executed.as_ref().is_none_or(|(file, _)| it.program == *file)));
     match (sampled, executed) {
         (Some(sampled), _) => *process = Process { end: process.end, ..sampled },
-        (None, Some((program, at))) => (process.program, process.arguments) = (program, process.arguments[at..].into()),
+        (None, Some((program, at))) => {
+            apply_env(&process.arguments[..at], &mut before.environment);
+            (process.program, process.arguments) = (program, process.arguments[at..].into());
+        }
         (None, None) => {}
     }
     let known = process.context.take().unwrap_or(Context { used: Default::default(), ..before });
@@ -73,4 +76,18 @@ pub fn remains(process: &mut Process, sampled: Option<Process>) -> Option<bool> 
     let stat = fs::read_to_string(format!("/proc/{pid}/stat")).ok()?;
     let faults_of_children = stat.rsplit_once(") ")?.1.split(' ').nth(8)?;
     Some(faults_of_children != "0")
+}
+
+/// Does what `env` did, if that is among the launchers. A zombie has no variables left.
+fn apply_env(launchers: &[Text], Environment(variables): &mut Environment) {
+    let mut words = launchers.iter().skip_while(|word| word.name() != "env").skip(1);
+    while let Some(word) = words.next() {
+        let (name, value) = match word.bytes().iter().position(|byte| *byte == b'=') {
+            Some(at) => (Text::from_bytes(&word.bytes()[..at]), Some(Text::from_bytes(&word.bytes()[at + 1..]))),
+            None if *word == "-u" => (words.next().cloned().unwrap_or_default(), None),
+            None => return,
+        };
+        variables.retain(|(other, _)| *other != name);
+        variables.extend(value.map(|value| (name, value)));
+    }
 }

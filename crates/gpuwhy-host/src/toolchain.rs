@@ -51,11 +51,13 @@ impl<'a> Invocation<'a> {
         Invocation::of(side, std::iter::successors(side.process, parent).find(|process| is_driver(process))?)
     }
 
-    /// For a build that was not traced: `cc`, with the options in the usual variables and in the echoed command that names
-    /// the file with the error, or else the last.
+    /// For a build that was not traced: `cc`, with the options in the usual variables and in the echoed command that
+    /// names the file with the error, or else the last.
     fn presumed(side: &Side<'a>) -> Result<Invocation<'a>, String> {
-        let is_command =
-            |text: &&str| text.contains(" -") && text.split(' ').take(4).any(|word| Tool::of(&word.into()).is_some());
+        let is_command = |text: &&str| {
+            text.contains(" -")
+                && text.split(' ').take(4).any(|word| Tool::of(&word.trim_start_matches("mpi").into()).is_some())
+        };
         let commands = || side.evidence.output.tail.iter().rev().map(|line| &*line.text).filter(is_command);
         let files =
             || side.evidence.output.symptoms.iter().filter_map(|symptom| symptom.field(gpuwhy_knowledge::field::FILE));

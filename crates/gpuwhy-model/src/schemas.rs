@@ -14,6 +14,9 @@ fn the_published_schemas_are_current() {
         ("fleet", generator().into_root_schema_for::<Fleet>()),
     ];
     for (name, schema) in schemas {
+        let mut schema = schema.to_value();
+        schema.sort_all_objects();
+        let schema: schemars::Schema = schema.try_into().unwrap();
         let path = format!("{}/../../docs/schemas/{name}.json", env!("CARGO_MANIFEST_DIR"));
         let current = serde_json::to_string_pretty(&schema).unwrap() + "\n";
         if std::env::var_os("GPUWHY_BLESS").is_some() {

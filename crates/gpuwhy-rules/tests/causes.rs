@@ -1,5 +1,8 @@
 //! One harness for every cause: its page, the logs that must fire it, and the look-alikes that must not.
 
+#[path = "../../gpuwhy/tests/lab/scenario.rs"]
+mod scenario;
+
 use std::fs;
 use std::path::{Path, PathBuf};
 
@@ -93,11 +96,22 @@ fn every_folder_is_a_cause_with_a_whole_page() {
 #[test]
 fn the_catalogue_in_the_manual_is_current() {
     let mut text = "# The causes\n\nThis page is generated from the causes' own pages, which `gpuwhy causes ID` shows \
-                    too. A tick means that `check`\ncan find the cause before a job fails.\n"
+                    too. A tick means that `check`\ncan find the cause before a job fails. The column `plain` counts the lab's scenarios of a cause that\n\
+                    `run --observe plain` names with confidence. The others need a trace, mostly since the program\n\
+                    keeps the error to itself; see [the levels](observing.md).\n"
         .to_owned();
+    let scenarios = scenario::all();
+    let at_plain = |id: &str| {
+        let played = Vec::from_iter(scenarios.iter().filter(|one| one.level == "plain" && one.expect == id));
+        let named = played.iter().filter(|one| !one.may_be_missed).count();
+        if played.is_empty() { String::new() } else { format!("{named} of {}", played.len()) }
+    };
     let top = Path::new(env!("CARGO_MANIFEST_DIR"));
     for section in gpuwhy_rules::SECTIONS {
-        text += &format!("\n## {}\n\n| Id | Cause | `check` | Tested on |\n|---|---|---|---|\n", section.title);
+        text += &format!(
+            "\n## {}\n\n| Id | Cause | `check` | `plain` | Tested on |\n|---|---|---|---|---|\n",
+            section.title
+        );
         for cause in section.causes {
             let folder =
                 folders().into_iter().find(|folder| folder.ends_with(cause.id.as_str().replace('-', "_"))).unwrap();
@@ -105,10 +119,11 @@ fn the_catalogue_in_the_manual_is_current() {
             let tested =
                 Vec::from_iter(cause.id.page().split("## Tested on").last().unwrap().split_whitespace()).join(" ");
             text += &format!(
-                "| [{}]({page}) | {} | {} | {tested} |\n",
+                "| [{}]({page}) | {} | {} | {} | {tested} |\n",
                 cause.id,
                 cause.title(),
-                if cause.is_checked() { "✓" } else { "" }
+                if cause.is_checked() { "✓" } else { "" },
+                at_plain(cause.id.as_str())
             );
         }
     }

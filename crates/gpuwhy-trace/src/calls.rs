@@ -162,6 +162,7 @@ pub static WATCHED: &[Watched] = {
         call("sched_getaffinity", Always, Affinity),
         call("sched_setaffinity", Always, Affinity),
         call("sched_setscheduler", Always, Privileged),
+        call("sched_setattr", Always, Privileged),
         call("setpriority", Always, Privileged),
         call("perf_event_open", Always, Privileged),
         call("io_uring_setup", Always, Privileged),

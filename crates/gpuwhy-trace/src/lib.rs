@@ -1,8 +1,8 @@
 //! Starts a command and observes it, as if gpuwhy were not there.
 //!
 //! Three processes of ours take part. The *front* is the command's parent: it relays output and signals, and returns
-//! when the command does. The *tracer* holds ptrace, in a process group of its own, until the last descendant has gone. The
-//! *sentinel* sits in the command's process group, to tell which signals were sent to all of it.
+//! when the command does. The *tracer* holds ptrace, in a process group of its own, until the last descendant has gone.
+//! The *sentinel* sits in the command's process group, to tell which signals were sent to all of it.
 //!
 //! Internal to gpuwhy: this crate offers no public API.
 

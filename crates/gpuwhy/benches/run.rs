@@ -1,6 +1,7 @@
 //! What `gpuwhy run` costs: wall time as a ratio to the bare command, and gpuwhy's own memory.
 //!
-//! `ONLY=gcc` chooses workloads by their names, and a number as an argument sets the rounds.
+//! `ONLY=gcc` chooses workloads by their names, and a number as an argument sets the rounds. `TORCH_PYTHON` names an
+//! interpreter that has PyTorch, and adds its row.
 //!
 //! Each round runs every variant once, in rotating order, and the figure is the median of the rounds' ratios.
 
@@ -38,6 +39,17 @@ with multiprocessing.Pool(32) as pool: pool.map(decode, glob.glob('samples/*') *
 const SAMPLES: &str = "mkdir samples; /usr/bin/python3 -c \"import random, zlib
 for n in range(400): open(f'samples/{n}', 'wb').write(zlib.compress(bytes(random.choices(range(16), k=20000))))\"";
 
+/// Two workers and small batches, so that handing tensors over is most of the work.
+const LOADER: &str = "import torch
+torch.set_num_threads(1)
+data = torch.utils.data.TensorDataset(torch.randn(8000, 64), torch.randint(10, (8000,)))
+model = torch.nn.Sequential(torch.nn.Linear(64, 64), torch.nn.ReLU(), torch.nn.Linear(64, 10))
+optimizer = torch.optim.SGD(model.parameters(), 0.01)
+for inputs, labels in torch.utils.data.DataLoader(data, batch_size=8, shuffle=True, num_workers=2):
+    optimizer.zero_grad()
+    torch.nn.functional.cross_entropy(model(inputs), labels).backward()
+    optimizer.step()";
+
 const COUNT_WORDS: &str = "#include <iostream>\n#include <map>\n#include <string>
     int main() { std::map<std::string, int> n; for (std::string w; std::cin >> w;) n[w]++; std::cout << n.size(); }";
 
@@ -49,6 +61,8 @@ fn main() {
         ". {lab}/blocks.bash; build_scale; write_verbs_program; mkdir vendors; cp /etc/OpenCL/vendors/pocl.icd vendors"
     ));
     sandbox.ok(SAMPLES);
+    sandbox.write("loader.py", LOADER);
+    let torch = std::env::var("TORCH_PYTHON").ok().map(|python| format!("{python} loader.py"));
     sandbox.write("workers.py", WORKERS).write("imports.py", IMPORTS).write("count.cc", COUNT_WORDS).cc(
         "loop",
         "-O2 -Wno-unused-result",
@@ -67,7 +81,10 @@ fn main() {
         ("gcc, C++ with the STL", "g++ -O2 -c count.cc"),
         ("read, write and ioctl", "./loop"),
         ("32 workers, small files", "/usr/bin/python3 workers.py"),
-    ] {
+    ]
+    .into_iter()
+    .chain(torch.as_deref().map(|line| ("PyTorch DataLoader loop", line)))
+    {
         if std::env::var("ONLY").is_ok_and(|only| !name.contains(&only)) {
             continue;
         }
@@ -90,6 +107,9 @@ fn main() {
         println!("{name:24}{:>7.0} ms{}", median(&|round| round[0]) * 1000.0, String::from_iter(ratios));
     }
 
+    if std::env::var("ONLY").is_ok_and(|only| only != "memory") {
+        return;
+    }
     println!("\npeak resident memory, summed over gpuwhy's own processes");
     let output = |size: &str| format!("yes 'step 17: loss 0.31, error rate 0.02' | head -c {size}; exit 1");
     let opens = |count: u32| {

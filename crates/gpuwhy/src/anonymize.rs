@@ -116,7 +116,7 @@ impl Anonymizer {
             LazyLock::new(|| pattern(r"(^|[^\w.-])((?:\d{1,3}\.){3}\d{1,3}\b(?:\.\d)?)"));
         // Also MAC addresses. What does not parse as one, such as a time or a PCI address, stays.
         static VERSION_6: LazyLock<Regex> =
-            LazyLock::new(|| pattern(r"(^|[^\w.-])([0-9a-fA-F]{2,4}(?:::?[0-9a-fA-F]{1,4}){1,8}(?:\b|::))"));
+            LazyLock::new(|| pattern(r"(^|[^\w.-])([0-9a-fA-F]{2,4}(?:::?[0-9a-fA-F]{1,4}){1,8}(?:::|\b))"));
         static WORD: LazyLock<Regex> =
             LazyLock::new(|| pattern(r"(?:[A-Za-z0-9]|(?u:[^\x00-\x7f]))(?:[\w.-]|(?u:[^\x00-\x7f]))*\[?"));
         let replace = |found: &Captures| {

@@ -73,7 +73,12 @@ impl Masker {
             if is_masked(known.value.bytes()) { Vec::new() } else { letters(known.value.bytes()).0 }
         };
         let (letters, mut runs) = (Vec::from_iter(secrets.0.iter().map(of)), HashMap::<_, HashSet<_>>::new());
-        for one in letters.iter().filter(|one| one.len() >= SHORTEST_WHOLE) {
+        // What a wording captures of a line ends at a quote, a space or the like, also within a secret.
+        let pieces = secrets.0.iter().filter(|known| !is_masked(known.value.bytes())).flat_map(|known| {
+            known.value.bytes().split(|byte| !byte.is_ascii_alphanumeric() && !b"_.-".contains(byte))
+        });
+        let pieces = Vec::from_iter(pieces.map(|piece| self::letters(piece).0));
+        for one in letters.iter().chain(&pieces).filter(|one| one.len() >= SHORTEST_WHOLE) {
             let length = one.len().min(RUN);
             // Without its punctuation, `ubuntu!` is an ordinary word.
             if one.len() >= RUN || super::could_be_credential(one) {

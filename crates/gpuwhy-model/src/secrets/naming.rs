@@ -81,7 +81,7 @@ fn words(name: &str) -> Vec<String> {
 }
 
 pub fn could_be_credential(value: &[u8]) -> bool {
-    value.len() >= SHORTEST_CREDENTIAL && !is_word(value) && !is_path(value)
+    value.len() >= SHORTEST_CREDENTIAL && !is_word(value) && !is_path(value) && !is_version(value)
 }
 
 /// Letters that can be pronounced, with no capital after the first.
@@ -94,8 +94,16 @@ pub fn is_word(value: &[u8]) -> bool {
         && value.split(is_vowel).all(|consonants| consonants.len() < 5)
 }
 
-/// A key in base 64 can start with a slash too, but is full of capitals.
+/// A key in base 64 can start with a slash too, but is long, has few more of them, and is full of capitals.
 fn is_path(value: &[u8]) -> bool {
-    let capitals = value.iter().filter(|byte| byte.is_ascii_uppercase()).count();
-    [&b"/"[..], b"~/", b"./"].iter().any(|start| value.starts_with(start)) && capitals * 5 < value.len()
+    let count = |test: fn(&u8) -> bool| value.iter().filter(|byte| test(byte)).count();
+    let is_key = value.len() >= 32
+        && count(|byte| byte.is_ascii_alphanumeric() || b"+/=".contains(byte)) == value.len()
+        && count(|byte| *byte == b'/') <= 3
+        && count(u8::is_ascii_uppercase) * 4 > value.len();
+    [&b"/"[..], b"~/", b"./"].iter().any(|start| value.starts_with(start)) && !is_key
+}
+
+fn is_version(value: &[u8]) -> bool {
+    value.contains(&b'.') && value.iter().all(|byte| byte.is_ascii_digit() || *byte == b'.')
 }

@@ -1,4 +1,5 @@
-//! Finds the places where free text gives a secret: after a telling name, in a URL, or in a token's or a key's own form.
+//! Finds the places where free text gives a secret: after a telling name, in a URL, or in a token's or a key's own
+//! form.
 
 use std::ops::Range;
 use std::sync::LazyLock;

@@ -18,6 +18,7 @@ fn knowing(variables: &[(&str, &str)]) -> Masker {
 
 #[test]
 fn a_secret_is_masked_where_it_is_given() {
+    let slot = Regex::new(r"\bS\b").unwrap();
     for text in [
         "https://bob:S@example.org/x?a=1&token=S&b=2",
         "https://S@index.example.org/simple",
@@ -41,7 +42,7 @@ fn a_secret_is_masked_where_it_is_given() {
         "curl -u bob:S https://example.org",
         "-----BEGIN PRIVATE KEY-----\nS\n-----END PRIVATE KEY-----",
     ] {
-        let with = |value: &str| Regex::new(r"\bS\b").unwrap().replace_all(text, value).into_owned();
+        let with = |value: &str| slot.replace_all(text, value).into_owned();
         assert_eq!(masked(&knowing(&[]), &with("q7Zx_4kLm")), with("<masked>"));
     }
     for (text, expected) in [
@@ -62,6 +63,7 @@ fn what_diagnosis_needs_is_left() {
     for text in [
         "KeyError: 'lr'",
         "PWD=/home/ana_1990",
+        "PWD=/DATA/ANA/RUN7",
         "missing key: lr",
         "unexpected keys: model.layers.0.weight",
         "/opt/keyring/lib:/opt/auth/lib:/usr/lib/postgresql",

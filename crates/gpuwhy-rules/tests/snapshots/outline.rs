@@ -12,7 +12,9 @@ const FINDING: &str = "headline evidence remedies avoid settle";
 
 pub fn outline(report: &Value) -> String {
     // The hypotheses are the engine's working, and no part of its answer.
-    fields(report, REPORT, "schema hypotheses")
+    let mut report = report.clone();
+    report.sort_all_objects();
+    fields(&report, REPORT, "schema hypotheses")
 }
 
 /// Those in `first`, then all others but those in `left_out`. Each item of a list gets its own line.

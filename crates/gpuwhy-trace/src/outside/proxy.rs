@@ -3,7 +3,7 @@
 use std::ffi::OsString;
 use std::io::{self, IoSlice};
 use std::mem::MaybeUninit;
-use std::os::fd::AsRawFd;
+use std::os::fd::{AsFd, AsRawFd};
 use std::os::linux::net::SocketAddrExt;
 use std::os::unix::net::{SocketAddr, UnixStream};
 
@@ -21,7 +21,7 @@ pub fn act_as_proxy_if_asked(arguments: &[OsString]) {
     match stand_in(socket) {
         Ok(End::Exit(status)) => std::process::exit(status),
         Ok(End::Signal(signal)) => process::die_by(signal),
-        // The deputy was killed, and the program with it.
+        // The deputy was killed, and the program's status is lost.
         Err(_) => process::die_by(libc::SIGKILL),
     }
 }
@@ -38,7 +38,7 @@ fn stand_in(socket: &str) -> io::Result<End> {
     }
     send_number(&link, -1)?;
     // A pipe that the program closes must be closed.
-    process::keep_only(&[link.as_raw_fd(), std::os::fd::AsFd::as_fd(&signals).as_raw_fd()]);
+    process::keep_only(&[link.as_raw_fd(), signals.as_fd().as_raw_fd()]);
     loop {
         let mut waiting = [PollFd::new(&link, PollFlags::IN), PollFd::new(&signals, PollFlags::IN)];
         let _ = poll(&mut waiting, None);

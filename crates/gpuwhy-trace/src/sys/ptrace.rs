@@ -1,7 +1,9 @@
 //! ptrace, and reading a tracee's memory. A request to a thread that was just killed fails, which callers ignore.
 
+use std::fs::File;
 use std::io;
 use std::mem::MaybeUninit;
+use std::os::unix::fs::FileExt;
 
 use libc::{c_void, iovec};
 
@@ -81,7 +83,15 @@ pub fn memory(tid: i32, address: u64, length: usize) -> Vec<u8> {
     let remote = iovec { iov_base: address as *mut c_void, iov_len: length };
     // SAFETY: `local` covers exactly `bytes`. The remote address is only ever used by the kernel, in the tracee.
     let read = unsafe { libc::process_vm_readv(tid, &local, 1, &remote, 1, 0) };
-    bytes.truncate(read.max(0) as usize);
+    let read = match checked(read) {
+        Ok(read) => read as usize,
+        // Older releases of gVisor lack that call, and container profiles refuse it.
+        Err(error) if matches!(error.raw_os_error(), Some(libc::ENOSYS | libc::EPERM)) => {
+            File::open(format!("/proc/{tid}/mem")).and_then(|file| file.read_at(&mut bytes, address)).unwrap_or(0)
+        }
+        Err(_) => 0,
+    };
+    bytes.truncate(read);
     bytes
 }
 

@@ -1,4 +1,5 @@
-//! Receiving signals through a descriptor. No handler is installed before the command has ended, so the command inherits what we inherited.
+//! Receiving signals through a descriptor. No handler is installed before the command has ended, so the command
+//! inherits what we inherited.
 
 use std::mem::{offset_of, zeroed};
 use std::os::fd::{AsFd, BorrowedFd, FromRawFd, OwnedFd};

@@ -2,12 +2,14 @@
 
 use std::collections::{BTreeSet, HashSet};
 use std::hash::{DefaultHasher, Hash, Hasher};
+use std::mem::discriminant;
 
 use gpuwhy_model::{Errno, Note, Process, Run, Text, Tool, push_keeping_ends};
 
 const MOST_FAILED: usize = 96;
 const MOST_OTHERS: usize = 32;
-const MOST_NOTES: usize = 8;
+/// Of one kind.
+const MOST_NOTES: usize = 4;
 /// Of headers, created files and kinds of process.
 const MOST_NAMES: usize = 8192;
 /// All that is kept of failed processes, since one alone can have megabytes of arguments and headers.
@@ -37,7 +39,8 @@ impl Book {
     }
 
     pub fn note(&mut self, note: Note) {
-        if !self.run.notes.contains(&note) && self.run.notes.len() < MOST_NOTES {
+        let alike = self.run.notes.iter().filter(|other| discriminant(*other) == discriminant(&note));
+        if !self.run.notes.contains(&note) && alike.count() < MOST_NOTES {
             self.run.notes.push(note);
         }
     }

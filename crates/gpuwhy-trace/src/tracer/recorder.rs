@@ -55,8 +55,8 @@ pub struct Live {
     examined: bool,
     /// It or an ancestor asked for `no_new_privs` itself.
     pub forgoes_privileges: bool,
-    /// It is the proxy of a program that runs outside, and what it does says nothing of that program. With the note to make
-    /// should it fail to become one.
+    /// It is the proxy of a program that runs outside, and what it does says nothing of that program. With the note to
+    /// make should it fail to become one.
     proxy: Option<Note>,
 }
 
@@ -187,7 +187,7 @@ impl Recorder {
         let harm = if privilege::is_lost(pid) && !forgoes_privileges() {
             let named = || Text::from_bytes(fs::read(format!("/proc/{pid}/comm")).unwrap_or_default().trim_ascii());
             Note::PrivilegeLost { program: if program.is_empty() { named() } else { program.clone() } }
-        } else if witness.needs_ptrace(&program) && !forgoes_privileges() {
+        } else if witness.needs_ptrace(&program) && !forgoes_privileges() && !attaches(&witness.arguments(pid, false)) {
             Note::PtraceNeeded { program: program.clone() }
         } else {
             return None;
@@ -340,4 +340,11 @@ fn locate(fault: &mut Fault, pc: u64, mappings: &[gpuwhy_model::Mapping]) {
     let at = |address| mappings.iter().find(|mapping| (mapping.start..mapping.end).contains(&address));
     fault.touched = at(fault.address).map(|mapping| (mapping.file.clone(), mapping.end - mapping.start));
     fault.running = at(pc).map(|mapping| mapping.file.clone());
+}
+
+/// Whether a debugger is to attach to a running process. If the observer holds that, it would fail outside too, and
+/// only inside is that seen.
+fn attaches(arguments: &[Text]) -> bool {
+    let own = arguments.iter().take_while(|word| **word != "--" && **word != "--args");
+    own.map(Text::lossy).any(|word| word == "-p" || word.trim_start_matches('-').split('=').next() == Some("pid"))
 }

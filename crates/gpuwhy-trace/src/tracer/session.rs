@@ -28,9 +28,9 @@ pub struct Session {
     threads: HashMap<i32, Thread>,
 }
 
-/// Which of a watched call's two first stops comes first. Linux changed that in 4.8, and gVisor did not follow, whatever
-/// release it claims. So the first watched call is [`crate::sys::seccomp::probe`], which changes the
-/// register of the result once it has been made.
+/// Which of a watched call's two first stops comes first. Linux changed that in 4.8, and gVisor did not follow,
+/// whatever release it claims. So the first watched call is [`crate::sys::seccomp::probe`], which changes the register
+/// of the result once it has been made.
 #[derive(Clone, Copy, PartialEq)]
 enum Order {
     Unknown,
@@ -59,8 +59,8 @@ enum Call {
 impl Session {
     pub fn new(level: Level, keeps_stdio: bool, recorder: Recorder) -> Session {
         let order = if level == Level::Calls { Order::Unknown } else { Order::EntryFirst };
-        let handover = (level == Level::Calls).then(Handover::new).flatten();
-        Session { keeps_stdio, order, handover, recorder: Some(recorder), threads: HashMap::new() }
+
+        Session { keeps_stdio, order, handover: None, recorder: Some(recorder), threads: HashMap::new() }
     }
 
     pub fn thread_count(&self) -> usize {
@@ -74,8 +74,12 @@ impl Session {
 
     /// From now on, stops are only resumed.
     pub fn stop_recording(&mut self) -> Option<Recorder> {
-        self.handover.take().iter_mut().for_each(Handover::leave);
+        self.stop_handing_over();
         self.recorder.take()
+    }
+
+    fn stop_handing_over(&mut self) {
+        self.handover.take().iter_mut().for_each(Handover::leave);
     }
 
     pub fn handle(&mut self, tid: i32, status: i32) {
@@ -151,6 +155,8 @@ impl Session {
             Some(Call::Awaited(entry)) if self.order == Order::Unknown => {
                 let has_returned = result() != Some(entry.result());
                 self.order = if has_returned { Order::EntryFirst } else { Order::FilterFirst };
+                // It relies on the filter's stop being the last before the call is made.
+                self.handover = has_returned.then(Handover::new).flatten();
             }
             Some(Call::Ignored) => {}
             Some(Call::Awaited(entry)) => {
@@ -184,6 +190,10 @@ impl Session {
             return Some(Call::Replaced(entry));
         }
         let interest = self.record(|recorder| recorder.entering(tid, &entry)).unwrap_or(Interest::UNKNOWN);
+        // A thread with a real-time priority would keep the tracer from the one processor that it has.
+        if ["sched_setscheduler", "sched_setattr"].contains(&entry.name()) {
+            self.stop_handing_over();
+        }
         if interest.may_see_binding {
             self.handover.iter_mut().for_each(|handover| handover.beware_of(tid));
         }

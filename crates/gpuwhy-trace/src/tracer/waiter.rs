@@ -1,7 +1,8 @@
-//! Waits for the next stop. Most of a stop's cost is waking an idle processor, twice.
+//! Waits for the next stop, at a cost that does not grow with the number of threads.
 //!
-//! Stops come in bursts, so the tracer polls for a moment before it sleeps. That saves one waking, and shortens the
-//! other. It costs processor time, so it is done only while a processor is to spare.
+//! Where the tracer cannot [hand over](super::handover) on one processor, it polls for a moment before it sleeps, since
+//! stops come in bursts and waking is most of their cost. That takes processor time, so it is done only while a
+//! processor is to spare.
 
 use std::time::{Duration, Instant};
 use std::{fs, io, thread};

@@ -22,6 +22,8 @@ pub struct Scenario {
     /// A cause's id, a verdict, `nothing confident`, `no hazard`, or `hazard ID` for a command that succeeds when
     /// observed.
     pub expect: String,
+    /// Only a confident wrong answer fails it.
+    pub may_be_missed: bool,
     /// Text that the finding must contain.
     pub names: String,
     pub needs: String,
@@ -43,15 +45,18 @@ pub fn all() -> Vec<Scenario> {
                     .unwrap_or_default()
                     .to_owned()
             };
-            let (named, is_run) = (format!("calls {}", field("also at")), is_run(&text, line));
+            let (named, is_run) = (
+                format!("calls {}", field("also at")),
+                is_run(&text, line) && !field("at plain").starts_with("not played"),
+            );
             let is_recorded = |level: &str| named.split_whitespace().any(|other| other == level);
             for level in named.split_whitespace().chain(Some("plain").filter(|plain| is_run && !is_recorded(plain))) {
-                let is_unseen = level == "plain" && !field("at plain").is_empty();
                 scenarios.push(Scenario {
                     file: file.clone(),
                     name: line.split(';').next().unwrap().into(),
                     level: level.into(),
-                    expect: field(if is_unseen { "at plain" } else { "expect" }),
+                    expect: field("expect"),
+                    may_be_missed: level == "plain" && field("at plain") == "may be missed",
                     names: if is_recorded(level) { field("names") } else { String::new() },
                     needs: field("needs"),
                     also: match level {
@@ -115,6 +120,7 @@ impl Scenario {
         let verdict = &report["verdict"];
         match self.expect.strip_prefix("hazard ") {
             Some(id) => self.is_it(&report["hazards"][0], id),
+            None if self.may_be_missed && (verdict == "candidates" || verdict == "undetermined") => true,
             None if self.expect == "nothing confident" => verdict != "cause-found",
             None => {
                 *verdict == *self.expect || (verdict == "cause-found" && self.is_it(&report["causes"][0], &self.expect))

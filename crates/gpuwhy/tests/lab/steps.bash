@@ -8,6 +8,8 @@
 # With "; also: check", `check` must list the cause once it is injected, and not before. A scenario that has no command
 # to run calls `sound` and `unsound` instead, which only do that. With "prove", the cause must be
 # proven; with "fix", the command must also pass after `fix`, and fail again after `undo`.
+# Each scenario that runs a command is also played at the level plain, with no remedy and no recording unless it names
+# that level. "; at plain: may be missed" allows a hedged answer there, and "; at plain: not played, since WHY" leaves it out.
 # A scenario whose evidence gpuwhy cannot save says "; not recorded: WHY", and is not replayed.
 # FILE's blocks, if it has any, are in blocks/.
 set -eu

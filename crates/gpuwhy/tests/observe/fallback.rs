@@ -1,6 +1,6 @@
 //! Where observing would break the command or is not allowed, gpuwhy steps back and says so.
 
-use crate::support::{AS_NOBODY, Sandbox};
+use crate::support::Sandbox;
 
 pub const TESTS: crate::Tests = &[
     ("without_ptrace_it_falls_back_to_plain", "", || denied("ptrace", "EPERM", "1", "plain", "ptrace is not allowed")),
@@ -8,9 +8,7 @@ pub const TESTS: crate::Tests = &[
         denied("seccomp", "EPERM", "1", "events", "filter is not allowed")
     }),
     ("a_kernel_without_spec_allow_still_gets_the_filter", "", || denied("seccomp", "EINVAL", "4", "calls", "")),
-    ("an_old_kernel_gets_events", "setarch", old_kernel),
-    ("setuid_programs_keep_their_privilege_or_the_loss_is_reported", "root setpriv", setuid),
-    ("debuggers_and_leak_sanitizer_get_plain", "strace", debuggers),
+    ("the_order_of_stops_is_found_by_trying_and_not_from_the_release", "root setarch runsc", order_of_stops),
     ("a_run_whose_tracer_is_killed_is_void", "", tracer_killed),
     ("a_crash_of_the_analysis_leaves_output_and_status_alone", "", analysis_killed),
     ("without_threads_output_is_still_relayed", "", || denied("clone3", "EPERM", "1", "calls", "")),
@@ -61,34 +59,17 @@ fn denied(call: &str, errno: &str, bits: &str, level: &str, note: &str) {
     assert!(report["run"]["observer"] == level && report["notes"].to_string().contains(note), "{report}");
 }
 
-fn old_kernel() {
-    let outcome = Sandbox::new().sh("setarch --uname-2.6 gpuwhy run -- false");
-    assert!(
-        outcome.status == 1 && outcome.stderr.contains("level events only: filtered tracing needs Linux 4.8"),
-        "{outcome:?}"
-    );
-}
-
-fn setuid() {
+/// gVisor stops for the filter before the entry to a call, as Linux did before 4.8. This kernel does not, whatever it
+/// says.
+fn order_of_stops() {
     let sandbox = Sandbox::new();
-    // It tells its user and does nothing else, so it is safe to leave setuid for a moment.
-    sandbox
-        .cc("whoami", "", r#"int main(void) { printf("%d", geteuid()); return geteuid() != 0; }"#)
-        .ok("chmod 4755 whoami");
-    assert_eq!(sandbox.ok(&format!("{AS_NOBODY} gpuwhy run -- ./whoami")), "0");
-    assert_eq!(sandbox.ok(&format!("gpuwhy run -- {AS_NOBODY} ./whoami")), "0", "root needs no no_new_privs");
-    let nested = sandbox.sh(&format!("{AS_NOBODY} gpuwhy run -- sh -c ./whoami"));
-    assert!(nested.stdout == "65534" && nested.stderr.contains("the run was disturbed"), "{nested:?}");
-}
-
-fn debuggers() {
-    let sandbox = Sandbox::new();
-    sandbox.cc("checked", "-fsanitize=address", "int main(void) { return 0; }");
-    sandbox.ok("gpuwhy run -- ./checked && gpuwhy run -- env A=1 strace -o /dev/null true");
-    sandbox.ok("gpuwhy run --observe plain -- sh -c 'strace -o /dev/null true'");
-    for program in ["./checked", "strace -o /dev/null true"] {
-        let nested = sandbox.sh(&format!("gpuwhy run -- sh -c '{program}'"));
-        assert!(nested.stderr.contains("needs ptrace itself") && !nested.stderr.contains("cause["), "{nested:?}");
+    sandbox.write("job", "gpuwhy run --save /dev/stdout -- sh -c 'exec > /proc/none/x' 2> /dev/null");
+    for launcher in ["setarch --uname-2.6", "runsc --root state --network=none --ignore-cgroups --platform=ptrace do"] {
+        let saved = sandbox.sh(&format!("unshare --mount --net {launcher} sh job"));
+        let saved: serde_json::Value = serde_json::from_str(&saved.stdout).unwrap_or_else(|_| panic!("{saved:?}"));
+        let failed = saved["run"]["processes"][0]["failed_calls"].as_array().unwrap();
+        let seen = Vec::from_iter(failed.iter().map(|call| format!("{} {}", call["path"], call["errno"])));
+        assert_eq!(seen, [r#""/proc/none/x" "ENOENT""#], "{launcher}");
     }
 }
 

@@ -2,13 +2,26 @@
 
 mod fallback;
 mod output;
+mod outside;
+mod privacy;
 mod seeing;
 mod signals;
 #[path = "../support/mod.rs"]
 mod support;
+mod terminal;
+mod untraced;
 
 use support::Tests;
 
 fn main() -> std::process::ExitCode {
-    support::run_tables(&[fallback::TESTS, output::TESTS, seeing::TESTS, signals::TESTS])
+    support::run_tables(&[
+        fallback::TESTS,
+        output::TESTS,
+        seeing::TESTS,
+        signals::TESTS,
+        outside::TESTS,
+        privacy::TESTS,
+        terminal::TESTS,
+        untraced::TESTS,
+    ])
 }

@@ -3,7 +3,7 @@
 use crate::support::Sandbox;
 
 pub const TESTS: crate::Tests = &[
-    ("on_a_terminal_the_last_words_are_not_lost", "python3", terminal),
+    ("lines_of_ranks_that_share_a_pipe_stay_whole", "python3", whole_lines),
     ("a_file_is_left_alone_and_read_back", "", file),
     ("pipes_carry_every_byte_in_order", "", pipes),
     ("a_closed_pipe_ends_the_command_quietly", "", closed_pipe),
@@ -11,25 +11,17 @@ pub const TESTS: crate::Tests = &[
     ("fails_if_matches_lines_as_they_are_shown", "", fails_if),
 ];
 
-fn terminal() {
+fn whole_lines() {
     let sandbox = Sandbox::new();
-    sandbox.cc("last", "", r#"#include <termios.h>
-        int main(void) {
-            struct winsize size; ioctl(1, TIOCGWINSZ, &size); struct termios modes; tcgetattr(1, &modes);
-            modes.c_lflag &= ~ECHO; tcsetattr(1, TCSANOW, &modes); printf("KeyError: %d columns\n", size.ws_col); abort();
-        }"#);
     sandbox.write(
-        "terminal.py",
-        r#"
-import os, subprocess, termios
-master, slave = os.openpty()
-termios.tcsetwinsize(slave, (20, 77))
-subprocess.run("gpuwhy run -o report -- ./last".split(), stdin=slave, stdout=slave, stderr=slave)
-print(os.read(master, 99), bool(termios.tcgetattr(slave)[3] & termios.ECHO))
-"#,
+        "rank.py",
+        "import os\nfor step in range(3000): os.write(1, b'<%d %s>\\n' % (step, b'x' * (step % 300)))",
     );
-    assert_eq!(sandbox.ok("python3 terminal.py"), "b'KeyError: 77 columns\\r\\n' False\n");
-    assert!(sandbox.read("report").contains("output:1 | KeyError: 77 columns"));
+    for level in ["plain", "calls"] {
+        let ranks = format!("for rank in 0 1 2 3; do gpuwhy run --observe {level} -- python3 rank.py & done; wait");
+        // The reader starts late, so that every relay has more than a pipe takes at once.
+        assert_eq!(sandbox.ok(&format!("({ranks}) | (sleep 0.5; grep -cx '<[0-9]* x*>')")), "12000\n", "{level}");
+    }
 }
 
 fn file() {

@@ -13,6 +13,9 @@ pub const TESTS: crate::Tests = &[
     ("32_bit_children_are_followed", "32-bit", || follows("-m32")),
     ("exec_from_a_thread_is_followed", "", exec_from_thread),
     ("a_loop_of_read_write_and_ioctl_makes_no_stops", "", no_stops),
+    ("a_data_loaders_sockets_and_pipes_make_no_stops", "", loader_stops),
+    ("no_stop_is_lost_among_many_threads", "", many_threads),
+    ("the_command_never_sees_or_loses_a_binding_to_processors", "", bindings),
     ("limits_and_variables_are_the_failing_grandchilds", "prlimit", grandchild),
     ("ten_thousand_failing_children_leave_bounded_evidence", "", many_children),
 ];
@@ -116,6 +119,79 @@ fn no_stops() {
     };
     assert_eq!(stops("calls", 1000), stops("calls", 0));
     assert!(stops("deep", 1000) > 14_000);
+}
+
+fn loader_stops() {
+    let sandbox = Sandbox::new();
+    sandbox.cc(
+        "batches",
+        "",
+        r#"#include <sys/socket.h>
+        int main(int argc, char **argv) {
+        int file = memfd_create("batch", 0), ends[2];
+        for (int i = atoi(argv[1]); i > 0; i--) {
+            close(socket(AF_UNIX, SOCK_STREAM | SOCK_CLOEXEC, 0)); close(fcntl(file, F_DUPFD_CLOEXEC, 0));
+            if (pipe(ends) || close(ends[0]) || close(ends[1]) || ftruncate(file, i)) return 1;
+        }
+    }"#,
+    );
+    let stops = |turns: u32| {
+        sandbox.ok(&format!("gpuwhy run --save e.json -- ./batches {turns}"));
+        sandbox.json("e.json")["run"]["stops"].as_u64().unwrap()
+    };
+    assert_eq!(stops(1000), stops(0));
+}
+
+/// With so many, the tracer learns of stops from SIGCHLD, and signals that arrive together merge.
+fn many_threads() {
+    let sandbox = Sandbox::new();
+    sandbox.cc(
+        "crowd",
+        "",
+        r#"pthread_barrier_t all;
+        void *work(void *_) {
+            for (int i = 0; i < 20; i++) { pthread_barrier_wait(&all); close(open("/etc/passwd", O_RDONLY)); }
+            return 0;
+        }
+        int main(void) {
+            pthread_t threads[300]; pthread_barrier_init(&all, 0, 300);
+            for (int i = 0; i < 300; i++) pthread_create(threads + i, 0, work, 0);
+            for (int i = 0; i < 300; i++) pthread_join(threads[i], 0);
+        }"#,
+    );
+    sandbox.ok("gpuwhy run --save e.json -- ./crowd");
+    assert!(sandbox.json("e.json")["run"]["stops"].as_u64().unwrap() > 6000);
+}
+
+/// After a row of opens, at which the tracer hands over on one processor, it looks at its binding in every way.
+fn bindings() {
+    let sandbox = Sandbox::new();
+    sandbox.cc(
+        "bound",
+        "",
+        r#"#include <assert.h>
+        #include <string.h>
+        cpu_set_t all, one, now;
+        void opens(void) { for (int i = 0; i < 5; i++) close(open("/etc/passwd", O_RDONLY)); }
+        int has(cpu_set_t *set) { return !sched_getaffinity(0, sizeof now, &now) && CPU_EQUAL(&now, set); }
+        char *listed(char *text) {
+            int file = open("/proc/self/status", O_RDONLY); text[read(file, text, 4095)] = 0; close(file);
+            return strtok(strstr(text, "Cpus_allowed:"), "\n");
+        }
+        int main(void) {
+            static char first[4096], later[4096]; int status; char *list = listed(first);
+            sched_getaffinity(0, sizeof all, &all); CPU_SET(sched_getcpu(), &one);
+            for (int i = 0; i < 500; i++) {
+                opens(); assert(has(&all));
+                opens(); assert(!strcmp(list, listed(later)));
+                opens(); if (!fork()) _exit(!has(&all));
+                wait(&status); assert(!status);
+                opens(); sched_setaffinity(0, sizeof one, &one); opens(); assert(has(&one));
+                sched_setaffinity(0, sizeof all, &all);
+            }
+        }"#,
+    );
+    sandbox.ok("gpuwhy run -- ./bound");
 }
 
 fn grandchild() {

@@ -12,6 +12,7 @@ pub const TESTS: crate::Tests = &[
     ("our_own_time_limit_is_not_taken_for_the_schedulers", "", own_timeout),
     ("an_ignored_sigchld_does_not_interrupt_epoll_wait", "", epoll),
     ("a_daemon_outlives_us_and_keeps_working", "", daemon),
+    ("sigterm_ends_gpuwhy_wherever_it_waits_after_the_command", "", term_afterwards),
     ("the_time_limit_ends_the_whole_tree", "", timeout),
 ];
 
@@ -150,5 +151,19 @@ fn timeout() {
         assert!(outcome.status == 124 && outcome.stderr.contains("--timeout"), "{outcome:?}");
         sandbox
             .ok(&format!("while grep -qs '^State:.[^Z]' /proc/{}/status; do sleep 0.02; done", outcome.stdout.trim()));
+    }
+}
+
+/// A full FIFO holds up the report, and then the command's own last output.
+fn term_afterwards() {
+    let sandbox = Sandbox::new();
+    sandbox.write("job", "echo last words; echo $$ > pid; exit 6");
+    for (option, redirection) in [("-o full", ""), ("", "> full")] {
+        let script = format!(
+            "rm -f full pid; mkfifo full; exec 3<> full; head -c 65536 /dev/zero >&3
+             gpuwhy run {option} -- sh job {redirection} & front=$!
+             until [ -s pid ] && [ ! -e /proc/$(< pid) ]; do sleep 0.02; done; kill $front; wait $front"
+        );
+        assert_eq!(sandbox.sh(&script).status, 6, "{option}");
     }
 }

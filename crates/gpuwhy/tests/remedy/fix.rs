@@ -14,6 +14,11 @@ pub const TESTS: Tests = &[
         "namespaces python3",
         undo_restores_a_file_whole_and_refuses_one_that_was_changed,
     ),
+    (
+        "a_job_that_uses_the_journal_itself_is_repaired",
+        "namespaces python3",
+        a_job_that_uses_the_journal_itself_is_repaired,
+    ),
     ("hostile_paths_execute_nothing", "namespaces python3", hostile_paths_execute_nothing),
     (
         "a_full_disk_and_a_read_only_home_lose_nothing",
@@ -130,4 +135,17 @@ gpuwhy undo --yes; cmp original sdk/libdriver.so; exits 134 ./scale queue
 only_driver libpocl.so.1.0; job=(env -u OCL_ICD_VENDORS ./scale queue)
 exits 2 gpuwhy fix --yes -- "${job[@]}" > said; tr -s ' \n' ' ' < said | grep 'needs --unsafe'
 gpuwhy fix --yes --unsafe -- "${job[@]}"; "${job[@]}"; gpuwhy undo --yes; grep -x libpocl.so.1.0 /etc/OpenCL/vendors/only.icd"#].concat());
+}
+
+fn a_job_that_uses_the_journal_itself_is_repaired() {
+    Sandbox::new().isolated(
+        &[
+            SHADOWED,
+            r#"
+gpuwhy fix --yes -- sh -c 'gpuwhy shm clean --yes; exec ./app'; gpuwhy undo --yes
+exits 2 gpuwhy fix --yes -- sh -c '[ ! -e gpuwhy-env.sh ] || gpuwhy undo --yes; exec ./app' > said
+grep 'undone while it was being checked' said; test ! -e gpuwhy-env.sh"#,
+        ]
+        .concat(),
+    );
 }

@@ -30,7 +30,11 @@ fn cause() -> Finding {
 }
 
 fn forms(report: &Report) -> [String; 3] {
-    [without_colours(&report.text(100)), markdown(&report.document()), html(&report.document())]
+    [
+        without_colours(&crate::render::text(&report.document(), 100)),
+        markdown(&report.document()),
+        html(&report.document()),
+    ]
 }
 
 #[test]

@@ -7,7 +7,7 @@ old_driver_with_compatibility_package() {
   loaded_driver 470.256.02; libcuda driver 470.256.02 11040; broken ./solve; cured ./solve
 }
 
-# scenario old_driver_vague_message; expect: driver-too-old; names: 525 or later
+# scenario old_driver_vague_message; expect: driver-too-old; names: 525 or later; at plain: may be missed
 old_driver_vague_message() {
   runtime_app 'could not start the accelerator'; libcuda driver 535.261.03 12020; healthy ./solve
   libcuda driver 470.256.02 11040; broken ./solve

@@ -8,7 +8,7 @@ gl_aborts_the_driver() {
 }
 
 # Founding case 2: the abort vanishes under ptrace.
-# scenario gl_failure_hidden_by_the_observer; expect: hazard gl-vendor-conflict; names: vendor/libGL.so.1; needs: /usr/include/CL/cl.h /usr/lib/*/libGL.so; also at: events
+# scenario gl_failure_hidden_by_the_observer; expect: hazard gl-vendor-conflict; names: vendor/libGL.so.1; needs: /usr/include/CL/cl.h /usr/lib/*/libGL.so; also at: events; at plain: not played, since nothing hides it
 gl_failure_hidden_by_the_observer() {
   opencl_driver "$AMD" glFlush; build_scale; healthy sh -c './scale queue; exit'
   nvidia_gl "$PWD/vendor" '!traced()'; export LD_LIBRARY_PATH=$PWD/vendor; hidden sh -c './scale queue; exit'

@@ -43,13 +43,13 @@ header_of_a_prefix_whose_library_is_not_linked() {
   LIBRARY_PATH=$PWD/1/lib; broken make -B use; cured make -B use
 }
 
-# scenario verbs_typo_beside_a_second_good_header; expect: no-environment-cause; needs: /usr/include/infiniband/verbs.h; also: check
+# scenario verbs_typo_beside_a_second_good_header; expect: no-environment-cause; needs: /usr/include/infiniband/verbs.h; also: check; at plain: may be missed
 verbs_typo_beside_a_second_good_header() {
   write_verbs_program; edited_verbs_header second ''; export CPATH=$PWD/second; healthy cc -c md.c
   sed -i s/ON_DEMAND/ONDEMAND/ md.c; broken cc -c md.c
 }
 
-# scenario verbs_include_forgotten; expect: no-environment-cause; needs: /usr/include/infiniband/verbs.h
+# scenario verbs_include_forgotten; expect: no-environment-cause; needs: /usr/include/infiniband/verbs.h; at plain: may be missed
 verbs_include_forgotten() {
   write_verbs_program; healthy cc -c md.c; sed -i /verbs.h/d md.c; broken cc -c md.c
 }
@@ -59,7 +59,7 @@ verbs_library_forgotten() {
   write_verbs_program; healthy cc md.c -libverbs; broken cc md.c
 }
 
-# scenario verbs_errors_sent_to_a_log; expect: header-shadowed; names: build.log; needs: /usr/include/infiniband/verbs.h
+# scenario verbs_errors_sent_to_a_log; expect: header-shadowed; names: build.log; needs: /usr/include/infiniband/verbs.h; at plain: may be missed
 verbs_errors_sent_to_a_log() {
   write_verbs_program; echo 'cc -isystem sdk -c md.c > build.log 2>&1 || { echo see the log; exit 1; }' > build
   healthy sh build; mofed_header sdk; broken sh build

@@ -22,7 +22,7 @@ lib_dlsym_in_an_old_copy() {
   LD_LIBRARY_PATH=$PWD/old:$PWD/new; broken "${job[@]}"; cured "${job[@]}"
 }
 
-# scenario lib_loaded_earlier_under_the_same_name; expect: library-shadowed; names: was loaded earlier; needs: python3; also: prove fix
+# scenario lib_loaded_earlier_under_the_same_name; expect: library-shadowed; names: was loaded earlier; needs: python3; also: prove fix; at plain: may be missed
 lib_loaded_earlier_under_the_same_name() {
   lib a/libblas.so.9 ''; lib b/libblas.so.9 'int gemm(void) { return 0; }'
   lib a/first.so '' a/libblas.so.9 -Wl,-rpath,"$PWD/a"; lib b/second.so 'int f(void) { return gemm(); }' b/libblas.so.9 -Wl,-rpath,"$PWD/b"
@@ -65,13 +65,13 @@ lib_optional_and_absent() {
   healthy ./solve; broken ./solve mesh
 }
 
-# scenario lib_stale_driver_beside_a_kernel_bug; expect: no-environment-cause; needs: /etc/OpenCL/vendors/pocl.icd /usr/include/CL/cl.h
+# scenario lib_stale_driver_beside_a_kernel_bug; expect: no-environment-cause; needs: /etc/OpenCL/vendors/pocl.icd /usr/include/CL/cl.h; at plain: may be missed
 lib_stale_driver_beside_a_kernel_bug() {
   only_pocl; build_scale; echo libgone.so.1 > /etc/OpenCL/vendors/stale.icd; healthy ./scale
   sed -i 's/get_global_id(0)/get_global_id(0) << 40/' scale.cl; broken ./scale
 }
 
-# scenario lib_lazy_symbol_in_a_silenced_child; expect: library-shadowed; names: old/libcomm.so.2
+# scenario lib_lazy_symbol_in_a_silenced_child; expect: library-shadowed; names: old/libcomm.so.2; at plain: may be missed
 lib_lazy_symbol_in_a_silenced_child() {
   lib new/libcomm.so.2 'split() {}'; lib old/libcomm.so.2 ''
   app worker new/libcomm.so.2 -Wl,--enable-new-dtags,-z,lazy,-rpath,"$PWD/new" <<< 'int main(void) { split(); return 0; }'
@@ -84,7 +84,7 @@ lib_missing_on_every_rank() {
   healthy mpirun -n 2 ./barrier; ln -sf gone fft/libfft.so.3; broken mpirun -n 2 ./barrier
 }
 
-# scenario lib_job_script_puts_an_old_copy_first; expect: library-shadowed; names: LD_PRELOAD=; also: prove fix
+# scenario lib_job_script_puts_an_old_copy_first; expect: library-shadowed; names: LD_PRELOAD=; also: prove fix; at plain: may be missed
 lib_job_script_puts_an_old_copy_first() {
   lib new/libcomm.so.2 'split() {}'; lib old/libcomm.so.2 ''
   app worker new/libcomm.so.2 -Wl,--enable-new-dtags,-rpath,"$PWD/new" <<< 'int main(void) { split(); return 0; }'

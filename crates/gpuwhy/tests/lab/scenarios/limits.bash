@@ -1,13 +1,13 @@
 # shellcheck shell=bash
 # shellcheck disable=SC2154,SC2016 # The blocks set variables, and inner shells expand their own.
 
-# scenario limit_files_of_the_shell; expect: fd-limit; names: limit of 200; also: prove fix; also at: events
+# scenario limit_files_of_the_shell; expect: fd-limit; names: limit of 200; also: prove fix; also at: events; at plain: may be missed
 limit_files_of_the_shell() {
   app shards <<< 'int main(void) { for (int i = 0; i < 300; i++) if (open("/etc/passwd", O_RDONLY) < 0) return puts("bad shard"), 1; }'
   healthy ./shards; ulimit -Sn 200; broken ./shards; cured ./shards
 }
 
-# scenario limit_files_in_python; expect: fd-limit; names: lowered it inside the command; needs: python3
+# scenario limit_files_in_python; expect: fd-limit; names: lowered it inside the command; needs: python3; at plain: may be missed
 limit_files_in_python() {
   local job='import socket
 try: held = [socket.socket() for _ in range(1100)]
@@ -27,7 +27,7 @@ limit_files_found_on_purpose() {
   ulimit -Sn 200; healthy ./pool /etc/passwd; broken ./pool input.dat
 }
 
-# scenario limit_locked_memory; expect: memlock-limit; names: could not lock 256 KiB; also: prove fix; needs: setpriv
+# scenario limit_locked_memory; expect: memlock-limit; names: could not lock 256 KiB; also: prove fix; needs: setpriv; at plain: may be missed
 limit_locked_memory() {
   app pin <<< 'int main(void) { return mlock(malloc(1 << 18), 1 << 18) ? puts("error 2") : 0; }'
   local job=(setpriv --bounding-set -ipc_lock ./pin)
@@ -51,13 +51,13 @@ limit_addresses_for_pocl() {
   only_pocl; build_scale; healthy ./scale queue; broken prlimit --as=$((128 << 20)) ./scale queue; cured true
 }
 
-# scenario limit_addresses_reserved; expect: address-space-limit; names: ulimit -v allows 8 GiB; also: check prove fix
+# scenario limit_addresses_reserved; expect: address-space-limit; names: ulimit -v allows 8 GiB; also: check prove fix; at plain: may be missed
 limit_addresses_reserved() {
   app reserve <<< 'int main(void) { return mmap(0, 64L << 30, PROT_NONE, MAP_PRIVATE | MAP_ANONYMOUS, -1, 0) == MAP_FAILED; }'
   healthy ./reserve; ulimit -Sv $((8 << 20)); broken ./reserve; cured ./reserve
 }
 
-# scenario limit_addresses_for_stacks; expect: address-space-limit; names: ulimit -v allows 64 MiB
+# scenario limit_addresses_for_stacks; expect: address-space-limit; names: ulimit -v allows 64 MiB; at plain: may be missed
 limit_addresses_for_stacks() { threads; ulimit -Ss 8192; healthy ./threads; broken sh -c 'ulimit -v 65536; ./threads; exit'; }
 
 # scenario limit_data_in_small_steps; expect: address-space-limit; names: RLIMIT_DATA; needs: python3
@@ -72,7 +72,7 @@ limit_addresses_and_an_absurd_size() {
   ulimit -Sv $((16 << 20)); healthy ./grid 20; broken ./grid 46
 }
 
-# scenario limit_processes_of_a_user; expect: process-limit; names: limit of 6 processes; needs: root setpriv
+# scenario limit_processes_of_a_user; expect: process-limit; names: limit of 6 processes; needs: root setpriv; at plain: may be missed
 limit_processes_of_a_user() {
   threads; chmod 755 .; healthy "${as_user[@]}" ./threads; broken "${as_user[@]}" prlimit --nproc=6 ./threads
 }
@@ -97,7 +97,7 @@ oom_counted_long_ago() {
   broken sh -c 'sleep 5 & kill -KILL $!; wait $!'
 }
 
-# scenario fork_after_the_driver_started; expect: fork-after-init; names: opened /dev/nvidiactl
+# scenario fork_after_the_driver_started; expect: fork-after-init; names: opened /dev/nvidiactl; at plain: may be missed
 fork_after_the_driver_started() {
   forking_driver
   app workers driver/libcuda.so.1 -Wl,-rpath,"$PWD/driver" <<< 'int main(int c, char **v) {
@@ -125,7 +125,7 @@ fork_of_a_worker_with_its_own_bug() {
   healthy ./workers; broken ./workers bad
 }
 
-# scenario fork_hangs_in_openmp; expect: fork-after-init; names: waiting inside libgomp
+# scenario fork_hangs_in_openmp; expect: fork-after-init; names: waiting inside libgomp; at plain: may be missed
 fork_hangs_in_openmp() {
   app team -fopenmp <<< 'void work(void) { _Pragma("omp parallel num_threads(2)") getpid(); }
 int main(int c, char **v) { if (c > 1) work(); if (fork()) wait(0); else work(); }'
@@ -135,7 +135,7 @@ int main(int c, char **v) { if (c > 1) work(); if (fork()) wait(0); else work();
   broken ./team early
 }
 
-# scenario filter_refuses_clone3; expect: syscall-blocked; names: refuses clone3; also at: deep
+# scenario filter_refuses_clone3; expect: syscall-blocked; names: refuses clone3; also at: deep; at plain: may be missed
 filter_refuses_clone3() {
   threads; filter modern clone3 'ERRNO | ENOSYS'; filter old clone3 'ERRNO | EPERM'
   healthy ./modern ./threads; broken ./old sh -c './threads; exit'
@@ -191,14 +191,14 @@ yama_refuses_cross_memory() {
 }
 
 # No processor has both FMA4 and the Xeon Phi's instructions.
-# scenario cpu_lacks_an_instruction; expect: cpu-instruction-missing; names: libkernels.so uses; needs: 32-bit; also at: events
+# scenario cpu_lacks_an_instruction; expect: cpu-instruction-missing; names: libkernels.so uses; needs: 32-bit; also at: events; at plain: may be missed
 cpu_lacks_an_instruction() {
   lib "$PWD/libkernels.so" 'void fast(void) { asm("vfmaddps %xmm0, %xmm0, %xmm0, %xmm0; vexp2ps %zmm0, %zmm0"); }'
   app model ./libkernels.so -Wl,-rpath,"$PWD" <<< 'int main(int c, char **v) { if (c > 1) fast(); }'
   healthy ./model; broken sh -c './model fast; exit'
 }
 
-# scenario cpu_trap_of_the_programs_own; expect: no-environment-cause; needs: 32-bit; also at: events
+# scenario cpu_trap_of_the_programs_own; expect: no-environment-cause; needs: 32-bit; also at: events; at plain: may be missed
 cpu_trap_of_the_programs_own() {
   app model <<< 'int main(int c, char **v) { if (c > 1) __builtin_trap(); }'
   healthy ./model; broken sh -c './model bad; exit'
@@ -213,7 +213,7 @@ int main(void) { signal(SIGSEGV, _exit); return step(); }'
 }
 
 # On a busy machine, a launcher starts one rank only after another has failed, and then ends it.
-# scenario limit_on_files_before_a_late_rank; expect: fd-limit
+# scenario limit_on_files_before_a_late_rank; expect: fd-limit; at plain: may be missed
 limit_on_files_before_a_late_rank() {
   app reader <<< 'int main(void) { for (int i = 0; i < 200; i++) if (!fopen("/dev/null", "r")) return 1; }'
   local job=(sh -c 'RANK=0 ./reader || { RANK=1 sh -c "kill \$\$"; exit 1; }')

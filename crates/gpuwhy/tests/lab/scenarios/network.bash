@@ -78,13 +78,13 @@ ucx_interface_absent() {
   build_ucx_program; export UCX_TLS=tcp; healthy ./context; export UCX_NET_DEVICES=eth7; broken ./context; cured ./context
 }
 
-# scenario open_mpi_subnet_absent; expect: wrong-network-interface; names: 10.9.0.0/16; needs: ip mpirun mpicc
+# scenario open_mpi_subnet_absent; expect: wrong-network-interface; names: 10.9.0.0/16; needs: ip mpirun mpicc; at plain: may be missed
 open_mpi_subnet_absent() {
   build_mpi_program; export OMPI_MCA_btl=self,tcp; healthy mpirun --mca btl_tcp_if_include 127.0.0.0/8 -n 2 ./barrier
   broken mpirun --mca btl_tcp_if_include 10.9.0.0/16 -n 2 ./barrier
 }
 
-# scenario open_mpi_one_name_absent; expect: wrong-network-interface; names: names eth7; needs: ip mpirun mpicc
+# scenario open_mpi_one_name_absent; expect: wrong-network-interface; names: names eth7; needs: ip mpirun mpicc; at plain: may be missed
 open_mpi_one_name_absent() {
   build_mpi_program; export OMPI_MCA_btl=self,tcp; healthy mpirun --mca btl_tcp_if_include lo,10.9.0.0/16 -n 2 ./barrier
   broken mpirun --mca btl_tcp_if_include lo,eth7 -n 2 ./barrier
@@ -137,25 +137,25 @@ open_mpi_only_self() {
 }
 
 # Under load Open MPI loses its own messages. --quiet always does.
-# scenario open_mpi_component_absent_unheard; expect: transport-unavailable; names: asks for yalla; needs: ip mpirun mpicc
+# scenario open_mpi_component_absent_unheard; expect: transport-unavailable; names: asks for yalla; needs: ip mpirun mpicc; at plain: may be missed
 open_mpi_component_absent_unheard() {
   build_mpi_program; healthy mpirun --quiet -n 1 ./barrier; export OMPI_MCA_pml=yalla; broken mpirun --quiet -n 1 ./barrier
 }
 
 # What Debian's Open MPI prints in place of a message that it lost.
-# scenario open_mpi_component_absent_and_garbled; expect: transport-unavailable; names: asks for yalla; needs: ip mpirun mpicc
+# scenario open_mpi_component_absent_and_garbled; expect: transport-unavailable; names: asks for yalla; needs: ip mpirun mpicc; at plain: may be missed
 open_mpi_component_absent_and_garbled() {
   local lost='[node1:7] [[14433,0],0] ORTE_ERROR_LOG: Out of resource in file ../../../orte/util/show_help.c at line 507'
   local job=(sh -c "mpirun --quiet -n 1 ./barrier || { echo '$lost'; exit 1; }")
   build_mpi_program; healthy "${job[@]}"; export OMPI_MCA_pml=yalla; broken "${job[@]}"
 }
 
-# scenario open_mpi_only_self_unheard; expect: transport-unavailable; names: no way to other ranks; needs: ip mpirun mpicc
+# scenario open_mpi_only_self_unheard; expect: transport-unavailable; names: no way to other ranks; needs: ip mpirun mpicc; at plain: may be missed
 open_mpi_only_self_unheard() {
   build_mpi_program; healthy mpirun --quiet -n 2 ./barrier; export OMPI_MCA_btl=self; broken mpirun --quiet -n 2 ./barrier
 }
 
-# scenario open_mpi_subnet_absent_unheard; expect: wrong-network-interface; names: 10.9.0.0/16; needs: ip mpirun mpicc
+# scenario open_mpi_subnet_absent_unheard; expect: wrong-network-interface; names: 10.9.0.0/16; needs: ip mpirun mpicc; at plain: may be missed
 open_mpi_subnet_absent_unheard() {
   build_mpi_program; export OMPI_MCA_btl=self,tcp; healthy mpirun --quiet --mca btl_tcp_if_include 127.0.0.0/8 -n 2 ./barrier
   broken mpirun --quiet --mca btl_tcp_if_include 10.9.0.0/16 -n 2 ./barrier

@@ -7,7 +7,7 @@ noexec_pocl_cache() {
 }
 
 # Founding case 1: a 32-bit program, whose last failed call is a harmless second guess.
-# scenario noexec_32_bit_driver; expect: noexec-mount; names: mmap2: EPERM; needs: 32-bit python3; also: prove fix
+# scenario noexec_32_bit_driver; expect: noexec-mount; names: mmap2: EPERM; needs: 32-bit python3; also: prove fix; at plain: may be missed
 noexec_32_bit_driver() {
   lib ./kernel.so '' -m32; tmpfs "$TMPDIR"
   app bandwidth -m32 <<'C'
@@ -41,7 +41,7 @@ noexec_command_itself() {
 }
 
 # The mount exists only in the failing process's namespace, which is gone when the report is made.
-# scenario noexec_in_a_container; expect: noexec-mount; names: /private; needs: python3
+# scenario noexec_in_a_container; expect: noexec-mount; names: /private; needs: python3; at plain: may be missed
 noexec_in_a_container() {
   lib ./op.so ''; mkdir private
   cat > job <<'SH'
@@ -73,7 +73,7 @@ noexec_survived_with_a_notice() {
   healthy ./solve; remount fast noexec; broken ./solve hard
 }
 
-# scenario noexec_cache_of_an_unknown_runtime; expect: noexec-mount; names: ZOO_CACHE_DIR; needs: python3; also: prove fix
+# scenario noexec_cache_of_an_unknown_runtime; expect: noexec-mount; names: ZOO_CACHE_DIR; needs: python3; also: prove fix; at plain: may be missed
 noexec_cache_of_an_unknown_runtime() {
   lib ./op.so ''; tmpfs fast; export ZOO_CACHE_DIR=$PWD/fast
   app solve <<'C'

@@ -37,7 +37,7 @@ tls_used_up_by_an_earlier_import() {
   healthy "${job[@]}" "$PWD/liblate.so"; broken "${job[@]}" "$PWD"/lib{first,late}.so; cured "${job[@]}" "$PWD"/lib{first,late}.so
 }
 
-# scenario tls_message_kept_back; expect: static-tls-exhausted; names: liblate.so; needs: python3; also: prove
+# scenario tls_message_kept_back; expect: static-tls-exhausted; names: liblate.so; needs: python3; also: prove; at plain: may be missed
 tls_message_kept_back() {
   quiet_host; tls_library liblate.so 64; healthy ./host ./liblate.so
   tls_library liblate.so 8192; broken ./host ./liblate.so; cured ./host ./liblate.so
@@ -75,7 +75,7 @@ cxx_lib() { g++ -shared -fPIC -x c++ - -x none -o "$1" "${@:3}" <<< "#include <s
 $2"; }
 plugin() { cxx_lib plugin.so 'namespace host { int op(std::string); } int f() { return host::op(""); }' -Wl,--no-as-needed "$PWD/libhost.so" "$@"; }
 
-# scenario abi_of_the_other_std_string; expect: abi-mismatch; names: _GLIBCXX_USE_CXX11_ABI=1; needs: g++
+# scenario abi_of_the_other_std_string; expect: abi-mismatch; names: _GLIBCXX_USE_CXX11_ABI=1; needs: g++; at plain: may be missed
 abi_of_the_other_std_string() {
   quiet_host; cxx_lib libhost.so 'namespace host { int op(std::string) { return 0; } }'
   plugin; healthy ./host ./plugin.so; plugin -D_GLIBCXX_USE_CXX11_ABI=0; broken ./host ./plugin.so

@@ -40,7 +40,7 @@ shm_leaked_semaphore_sets() {
   healthy ./barrier; for _ in {1..16}; do ./barrier leak; done; broken ./barrier; cured ./barrier
 }
 
-# scenario shm_leaked_segments_32_bit; expect: shm-leak; names: kernel.shmall; needs: 32-bit python3
+# scenario shm_leaked_segments_32_bit; expect: shm-leak; names: kernel.shmall; needs: 32-bit python3; at plain: may be missed
 shm_leaked_segments_32_bit() {
   echo 1024 > /proc/sys/kernel/shmall
   app halo -m32 <<< 'int main(int argc, char **argv) {
@@ -86,7 +86,7 @@ shm_orphans_beside_an_mpi_abort() {
   healthy mpirun -n 2 ./barrier; broken mpirun -n 2 ./barrier abort
 }
 
-# scenario shm_filled_by_writes_and_cleaned_up; expect: shm-too-small; names: the last file; needs: python3
+# scenario shm_filled_by_writes_and_cleaned_up; expect: shm-too-small; names: the last file; needs: python3; at plain: may be missed
 shm_filled_by_writes_and_cleaned_up() {
   local job=(python3 -c 'import tempfile; tempfile.NamedTemporaryFile(dir="/dev/shm", buffering=1 << 20).write(bytes(8 << 20))')
   healthy "${job[@]}"; remount /dev/shm size=4m; broken "${job[@]}"
@@ -124,7 +124,7 @@ build_reopener() { # it makes an object, waits until a file `go` exists, and ope
     return shm_open("/halo", O_RDWR, 0) < 0 ? perror("cannot attach /halo"), 1 : shm_unlink("/halo"); }'
 }
 
-# scenario shm_removed_from_outside; expect: shm-removed; names: /dev/shm/halo
+# scenario shm_removed_from_outside; expect: shm-removed; names: /dev/shm/halo; at plain: may be missed
 shm_removed_from_outside() {
   build_reopener; touch go; healthy ./reopen; rm go
   timeout 20 sh -c 'until rm /dev/shm/halo 2> /dev/null; do sleep 0.01; done; touch go' &

@@ -5,10 +5,10 @@ unwritable_pocl_home() {
   pocl_at_home; healthy ./scale; rm -r "$HOME/.cache"; remount "$HOME" ro; broken ./scale; cured ./scale
 }
 
-# scenario unwritable_tmpdir_is_gone; expect: cache-unwritable; names: does not exist; needs: python3; also: check prove fix
+# scenario unwritable_tmpdir_is_gone; expect: cache-unwritable; names: does not exist; needs: python3; also: check prove fix; at plain: may be missed
 unwritable_tmpdir_is_gone() { build_stash; healthy ./stash; export TMPDIR=$PWD/job.17; broken ./stash; cured ./stash; }
 
-# scenario unwritable_cache_of_another_user; expect: cache-unwritable; names: ZOO_CACHE_DIR; needs: root setpriv
+# scenario unwritable_cache_of_another_user; expect: cache-unwritable; names: ZOO_CACHE_DIR; needs: root setpriv; at plain: may be missed
 unwritable_cache_of_another_user() {
   build_stash; chmod 755 .; mkdir -m 777 zoo; export ZOO_CACHE_DIR=$PWD/zoo
   healthy setpriv --reuid=65534 ./stash; chmod 755 zoo; broken setpriv --reuid=65534 ./stash
@@ -47,7 +47,7 @@ full_compiler_tmpdir() {
   tmpfs "$TMPDIR" size=2m; echo 'int a;' > a.c; healthy gcc -c a.c; fill "$TMPDIR"; broken gcc -c a.c; cured gcc -c a.c
 }
 
-# scenario full_mpi_session_directory; expect: disk-full; names: TMPDIR; needs: mpicc mpirun ip
+# scenario full_mpi_session_directory; expect: disk-full; names: TMPDIR; needs: mpicc mpirun ip; at plain: may be missed
 full_mpi_session_directory() {
   build_mpi_program; tmpfs "$TMPDIR" size=64m; healthy mpirun -n 2 ./barrier
   remount "$TMPDIR" size=1m; fill "$TMPDIR"; broken mpirun -n 2 ./barrier
@@ -59,7 +59,7 @@ full_and_unsaid() {
   fill "$TMPDIR"; truncate -s -8K "$TMPDIR/ballast"; broken ./stash; cured ./stash
 }
 
-# scenario full_under_a_mapping; expect: disk-full; names: SIGBUS
+# scenario full_under_a_mapping; expect: disk-full; names: SIGBUS; at plain: may be missed
 full_under_a_mapping() {
   tmpfs out size=2m
   app map <<< 'int main(void) { int fd = open("out/m", O_RDWR | O_CREAT | O_TRUNC, 0600); ftruncate(fd, 9999);
@@ -109,7 +109,7 @@ corrupt_file_in_a_common_directory() {
   PATH=$PWD/jdk:$PATH JAVA_TOOL_OPTIONS=-Djava.io.tmpdir=$TMPDIR TRITON_CACHE_DIR=$TMPDIR unsound
 }
 
-# scenario corrupt_lock_without_owner; expect: jit-cache-corrupt; names: fused/lock; needs: python3; also: check prove fix
+# scenario corrupt_lock_without_owner; expect: jit-cache-corrupt; names: fused/lock; needs: python3; also: check prove fix; at plain: may be missed
 corrupt_lock_without_owner() {
   write_baton_user; healthy python3 job.py; touch extensions/fused/lock; broken python3 job.py; cured python3 job.py
 }
@@ -135,13 +135,13 @@ tool_pocl_linker_off_path() {
   pocl_at_home; healthy ./scale; rm -r "$HOME/.cache"; broken env PATH=/nowhere ./scale
 }
 
-# scenario tool_pocl_data_files; expect: jit-tool-missing; names: _kernel.h; needs: /etc/OpenCL/vendors/pocl.icd /usr/include/CL/cl.h python3 /usr/share/pocl
+# scenario tool_pocl_data_files; expect: jit-tool-missing; names: _kernel.h; needs: /etc/OpenCL/vendors/pocl.icd /usr/include/CL/cl.h python3 /usr/share/pocl; at plain: may be missed
 tool_pocl_data_files() { pocl_at_home; healthy ./scale; rm -r "$HOME/.cache"; tmpfs /usr/share/pocl; broken ./scale; }
 
 # scenario tool_check_sees_no_linker; expect: jit-tool-missing; names: no ld on its PATH; needs: /etc/OpenCL/vendors/pocl.icd
 tool_check_sees_no_linker() { only_pocl; mkdir bin; ln -s "$(command -v gpuwhy)" bin; sound; PATH=$PWD/bin unsound; }
 
-# scenario tool_named_in_cc_is_gone; expect: jit-tool-missing; names: unset CC; needs: python3; also: prove fix
+# scenario tool_named_in_cc_is_gone; expect: jit-tool-missing; names: unset CC; needs: python3; also: prove fix; at plain: may be missed
 tool_named_in_cc_is_gone() {
   app jit <<< 'int main(void) { char line[999];
     sprintf(line, "%s -shared -xc /dev/null -o k.so 2>/dev/null", getenv("CC") ?: "cc"); return system(line) && puts("error 5"); }'
@@ -157,7 +157,7 @@ tool_missing_in_a_build() {
 # scenario policy_mdwe_stops_the_jvm; expect: exec-denied-by-policy; names: PR_SET_MDWE; needs: java /proc/sys/vm/memfd_noexec
 policy_mdwe_stops_the_jvm() { build_mdwe; healthy java -version; broken ./mdwe java -version; }
 
-# scenario policy_mdwe_unsaid; expect: exec-denied-by-policy; names: mprotect: EACCES; needs: /proc/sys/vm/memfd_noexec
+# scenario policy_mdwe_unsaid; expect: exec-denied-by-policy; names: mprotect: EACCES; needs: /proc/sys/vm/memfd_noexec; at plain: may be missed
 policy_mdwe_unsaid() {
   build_mdwe
   app jit <<< 'int main(void) { void *p = mmap(0, 4096, PROT_WRITE, MAP_PRIVATE | MAP_ANONYMOUS, -1, 0);

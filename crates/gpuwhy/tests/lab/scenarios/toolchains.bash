@@ -32,7 +32,7 @@ header_not_generated_yet() {
   healthy cc -I. -c a.c; rm config.h; broken cc -I. -c a.c
 }
 
-# scenario header_probed_before_a_silent_failure; expect: nothing confident
+# scenario header_probed_before_a_silent_failure; expect: nothing confident; at plain: not played, since the output ends on the probe's error
 header_probed_before_a_silent_failure() {
   echo '#include <nccl.h>' > a.c; touch input; echo 'cc -c a.c; cat input 2> /dev/null || exit 1' > job
   healthy sh job; rm input; broken sh job

@@ -28,7 +28,7 @@ icd_moved_with_its_sdk() {
   opencl_driver X glFlush; build_scale; healthy ./scale queue; mv sdk sdk2; fails_until_cured
 }
 
-# scenario icd_is_a_fifo; expect: icd-broken; names: is a FIFO; needs: /etc/OpenCL/vendors/pocl.icd /usr/include/CL/cl.h python3; also: check
+# scenario icd_is_a_fifo; expect: icd-broken; names: is a FIFO; needs: /etc/OpenCL/vendors/pocl.icd /usr/include/CL/cl.h python3; also: check; at plain: may be missed
 icd_is_a_fifo() { pocl_works; mkfifo $VENDORS/a.icd; broken timeout 0.5 ./scale queue; cured ./scale queue; }
 
 # scenario icd_variable_points_nowhere; expect: icd-broken; names: OCL_ICD_VENDORS points at; needs: /etc/OpenCL/vendors/pocl.icd /usr/include/CL/cl.h python3; also: check prove fix
