@@ -10,7 +10,6 @@ use gpuwhy_remedy::{Budget, Halt, Lab, Runner, Setup, Stdin};
 use gpuwhy_trace::Inherited;
 
 use crate::consent::{self, Action, Dialogue};
-
 use crate::observation::level_for;
 use crate::{cli, redact, reruns};
 
