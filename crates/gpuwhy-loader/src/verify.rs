@@ -20,7 +20,11 @@ pub fn problems(map: &LinkMap, order: &[usize], transient: &[Text], symbol: Opti
     if complete && found.is_empty() {
         found = check.symbols(transient, symbol);
     }
-    found.truncate(MOST_PROBLEMS);
+    if found.len() > MOST_PROBLEMS {
+        // Those that name a better copy tell most.
+        found.sort_by_key(|problem| problem.better.is_empty());
+        found.truncate(MOST_PROBLEMS);
+    }
     found
 }
 

@@ -66,8 +66,10 @@ pub fn of(case: &Case, results: Results, given: Option<Conclusion>) -> Report {
     grounds.extend(evidence.job.iter().map(scheduler::summary));
     report.notes.extend(timeline.iter().flat_map(|timeline| &timeline.earlier).map(earlier_attempt));
     report.notes.extend(waiting::may_all_spin(case).filter(|_| report.causes.is_empty()));
-    if report.verdict == Verdict::Undetermined && report.run.is_some() && case.level() < Level::Calls {
-        case.note_unchecked("failed system calls", format!("level {} does not see them", case.level()));
+    let is_open = matches!(report.verdict, Verdict::Undetermined | Verdict::Candidates);
+    if is_open && report.run.is_some() && case.level() < Level::Calls {
+        let why = format!("level {} does not see them; --observe calls does", case.level());
+        case.note_unchecked("failed system calls", why);
     }
     report.unchecked = case.unchecked();
     build_tools::translate(evidence, &mut report);

@@ -3,7 +3,7 @@
 //! A run holds many processes that fail and harm nothing: a `grep` that finds no line, a compiler that configure tries.
 //! A failure counts if every process above it failed too, and no program that started later failed in its turn.
 
-use gpuwhy_model::{End, Failure, Process, signal};
+use gpuwhy_model::{End, Failure, Level, Note, Process, signal};
 
 use super::case::Case;
 
@@ -28,6 +28,14 @@ impl<'a> Case<'a> {
         };
         let failed = self.processes().iter().filter(|process| process.failed() || process.who() == self.who());
         failed.filter(has_one).min_by_key(|process| !self.ended_the_command(process))
+    }
+
+    /// Whether the error may be that of a child that was not seen. The command's own program, variables and limits are
+    /// then only a guess at the failing process's.
+    pub fn is_culprit_presumed(&self) -> bool {
+        let is_sampled = |note: &Note| matches!(note, Note::Sampled { .. });
+        let run = self.evidence.run.as_ref().filter(|run| run.level == Level::Plain);
+        run.is_some_and(|run| run.started_processes != 1 && !run.notes.iter().any(is_sampled))
     }
 
     pub fn ended_the_command(&self, process: &Process) -> bool {

@@ -3,7 +3,7 @@
 //! A missing version or symbol leaves no failed call, and driver loaders swallow the message. What the trace does show
 //! is a library that was mapped and was gone again by the end. The simulation then says why.
 
-use gpuwhy_model::facts::{Api, Driver, Lack, Load, LoadOf, Object, Problem, RegisteredDrivers};
+use gpuwhy_model::facts::{Api, Driver, Lack, Load, LoadOf, Object, Problem, Provides, RegisteredDrivers};
 use gpuwhy_model::{End, Level, Process, Tool, is_library_name};
 
 use crate::engine::prelude::*;
@@ -61,6 +61,8 @@ pub struct FailedLoad<'a> {
     pub attempt: Attempt<'a>,
     pub problem: &'a Problem,
     hypothesis: Hypothesis<'a>,
+    /// The process stands in for a child that was not seen.
+    is_presumed: bool,
 }
 
 /// In a survey, the loads that would fail.
@@ -237,20 +239,35 @@ impl<'a> Attempt<'a> {
             (p.stops_load() || (is_unloaded && !p.better.is_empty())) && self.really_stopped(case, process, p)
         };
         let fatal = |p: &&Problem| !p.better.is_empty() && process.end == Some(End::Exit(127));
-        let problem = problems().find(called).or(problems().find(stopped)).or(problems().find(fatal))?;
+        // The symbol in the message may be one of more than the simulation lists.
+        let cured = |p: &&Problem| matches!(p.lack, Lack::Symbol { .. }) && self.has_cure_for_message(case, p);
+        let problem = problems().find(called).or(problems().find(stopped)).or(problems().find(fatal));
+        let problem = problem.or_else(|| problems().next().filter(cured))?;
         let at_once = stopped(&problem);
-        Some(self.stopped_by(process, problem, at_once))
+        Some(self.stopped_by(case, process, problem, at_once))
+    }
+
+    /// Whether the hidden copy has a symbol that the loader's message says the same file lacked.
+    fn has_cure_for_message(&self, case: &Case, problem: &Problem) -> bool {
+        let needer = problem.needed_by.and_then(|index| self.load.objects.get(index)?.path());
+        let Some((needer, better)) = needer.zip(problem.better.first()) else { return false };
+        let about_it = case.symptoms(kind::UNDEFINED_SYMBOL).filter(|it| it.field(field::BY) == Some(&needer.lossy()));
+        let is_provided = |name: &str| {
+            case.ask(Provides { who: self.who, path: better.path.clone(), name: name.into() }) == Some(&true)
+        };
+        about_it.filter_map(|it| it.field(field::SYMBOL)).take(4).any(is_provided)
     }
 
     /// The failure that a load has if its lazy symbols are bound at once, where the output does not name one.
     pub fn bound_at_once(self, case: &Case<'a>) -> Option<FailedLoad<'a>> {
         let (process, problem) = (self.process?, self.load.problems.first()?);
         let is_only_sign = !problem.stops_load() && problem.better.is_empty() && !case.has(kind::UNDEFINED_SYMBOL);
-        (is_only_sign && self.really_stopped(case, process, problem)).then(|| self.stopped_by(process, problem, true))
+        (is_only_sign && self.really_stopped(case, process, problem))
+            .then(|| self.stopped_by(case, process, problem, true))
     }
 
     /// `at_once` if it stopped the load, and not a later call.
-    fn stopped_by(self, process: &'a Process, problem: &'a Problem, at_once: bool) -> FailedLoad<'a> {
+    fn stopped_by(self, case: &Case, process: &'a Process, problem: &'a Problem, at_once: bool) -> FailedLoad<'a> {
         let mut words: Vec<String> = self.load.objects.first().iter().map(|first| first.name.name().into()).collect();
         if let How::Start = self.how {
             words.clear();
@@ -282,7 +299,10 @@ impl<'a> Attempt<'a> {
             // Another driver loaded, and the program may not have wanted this one.
             How::Driver { .. } => hypothesis.leading_to(&no_device).answer(Answer::Confirms).need(Need::Optional),
         };
-        FailedLoad { attempt: self, problem, hypothesis: hypothesis.named_by(words) }
+        let is_presumed = case.is_culprit_presumed();
+        let hypothesis =
+            hypothesis.named_by(words).answer_at_most(if is_presumed { Answer::Confirms } else { Answer::Observed });
+        FailedLoad { attempt: self, problem, hypothesis, is_presumed }
     }
 
     /// Checks the simulation against what was seen, so that an error in it cannot become a cause.
@@ -301,11 +321,27 @@ impl<'a> Attempt<'a> {
             return false;
         }
         match self.how {
+            // With another program, directory or search path, the same load fails in other ways.
+            How::Start | How::Dlopen if case.is_culprit_presumed() => is_reported(case, &problem.lack, lacking),
             How::Start if case.level() == Level::Plain => true,
             // The loader exits with 127, or with 1 over a version.
             How::Start => matches!(process.end, Some(End::Exit(1 | 127))),
             _ => !first.is_some_and(stayed),
         }
+    }
+}
+
+/// Whether the loader's own message says that this was lacking, of `object` if that is known.
+fn is_reported(case: &Case, lack: &Lack, object: Option<&Object>) -> bool {
+    let says = |kind, field, value: &str| case.symptoms(kind).any(|symptom| symptom.field(field) == Some(value));
+    match lack {
+        Lack::Symbol { name, .. } => says(kind::UNDEFINED_SYMBOL, field::SYMBOL, name),
+        Lack::Version(version) => says(kind::VERSION_NOT_FOUND, field::VERSION, version),
+        Lack::Validity(_) => case.has(kind::INVALID_LIBRARY),
+        Lack::Library => object.is_some_and(|object| {
+            let kind = if object.losers.is_empty() { kind::LIBRARY_NOT_FOUND } else { kind::WRONG_ELF_CLASS };
+            says(kind, field::LIBRARY, &object.name.lossy())
+        }),
     }
 }
 
@@ -329,7 +365,11 @@ impl<'a> FailedLoad<'a> {
     }
 
     fn program_name(&self) -> String {
-        self.attempt.program.filter(|path| !path.is_empty()).map_or("a GPU program".into(), |path| path.name().into())
+        match self.attempt.program.filter(|path| !path.is_empty()) {
+            _ if self.is_presumed => "the job".into(),
+            Some(path) => path.name().into(),
+            None => "a GPU program".into(),
+        }
     }
 
     pub fn hypothesis(&self) -> Hypothesis<'a> {
@@ -346,6 +386,10 @@ impl<'a> FailedLoad<'a> {
         let (name, ran) = (self.program_name(), self.attempt.process.is_some());
         match self.attempt.how {
             How::Start => None,
+            How::Dlopen if self.is_presumed => {
+                let says = "the variables of the step that failed were not seen, so those of the command were used";
+                Some(Statement::new(says, "loader simulation"))
+            }
             How::Dlopen if !ran => {
                 let first = self.attempt.load.objects.first()?;
                 Some(Statement::new(format!("{name} would fail to load {}", first.name), "loader simulation"))

@@ -50,13 +50,14 @@ pub fn all() -> Vec<Scenario> {
                 is_run(&text, line) && !field("at plain").starts_with("not played"),
             );
             let is_recorded = |level: &str| named.split_whitespace().any(|other| other == level);
-            for level in named.split_whitespace().chain(Some("plain").filter(|plain| is_run && !is_recorded(plain))) {
+            let untraced = ["plain", "script"].into_iter().filter(|level| is_run && !is_recorded(level));
+            for level in named.split_whitespace().chain(untraced) {
                 scenarios.push(Scenario {
                     file: file.clone(),
                     name: line.split(';').next().unwrap().into(),
                     level: level.into(),
                     expect: field("expect"),
-                    may_be_missed: level == "plain" && field("at plain") == "may be missed",
+                    may_be_missed: level == "script" || (level == "plain" && field("at plain") == "may be missed"),
                     names: if is_recorded(level) { field("names") } else { String::new() },
                     needs: field("needs"),
                     also: match level {

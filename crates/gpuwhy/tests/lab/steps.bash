@@ -10,6 +10,7 @@
 # proven; with "fix", the command must also pass after `fix`, and fail again after `undo`.
 # Each scenario that runs a command is also played at the level plain, with no remedy and no recording unless it names
 # that level. "; at plain: may be missed" allows a hedged answer there, and "; at plain: not played, since WHY" leaves it out.
+# It is played at plain once more as the step of a job script, under the name "script", and may always be missed there.
 # A scenario whose evidence gpuwhy cannot save says "; not recorded: WHY", and is not replayed.
 # FILE's blocks, if it has any, are in blocks/.
 set -eu
@@ -18,9 +19,24 @@ set -eu
 level=$3 also=${4-} results=$PWD/.results
 observe() {
   local name=$1; shift
-  gpuwhy run --observe "$level" --format json --output "$results/$name.json" --save "$results/$name.saved" -- "$@" \
-    > "$results/$name.out" 2>&1
+  local run=(gpuwhy run --observe "${level/script/plain}" --format json --output "$results/$name.json" --save "$results/$name.saved" --)
+  if [ "$level" = script ]; then in_script "$@"; else "${run[@]}" "$@"; fi > "$results/$name.out" 2>&1
 }
+# The script sets the variables, the soft limits and the directory itself, so those of gpuwhy say nothing of the step's.
+# PATH and SYSFS_PATH lead to stand-ins for the machine, and the scheduler sets its variables before the script starts.
+in_script() (
+  {
+    export -p; printf 'cd %q\n' "$PWD"
+    for limit in n u l v d; do echo "ulimit -S$limit $(ulimit -S$limit)"; ulimit -S$limit "$(ulimit -H$limit)"; done
+    printf '%q ' "$@"; printf '\nexit\n'
+  } > "$results/job.sh"
+  for variable in $(compgen -e); do
+    [[ $variable == @(PATH|SYSFS_PATH|SLURM_*) || ${login[$variable]-} == "${!variable}" ]] || export -n "${variable?}"
+  done
+  # A scenario that wraps gpuwhy itself does so with relative paths.
+  declare -F gpuwhy > /dev/null || cd /
+  "${run[@]}" /bin/bash "$results/job.sh"
+)
 survey() { gpuwhy check --format json --output "$results/$1.json" "${@:2}" || [ $? -le 2 ]; }
 sound() { survey sound "$@"; }
 unsound() { survey unsound "$@"; }
@@ -57,7 +73,7 @@ cured() {
 # For a fault that goes away when the command is observed.
 hidden() {
   if "$@"; then echo 'the fault had no effect'; return 1; fi
-  observe broken "$@" && gpuwhy run --observe "$level" -- "$@" > "$results/quiet.out" 2>&1 && remedy "$@"
+  observe broken "$@" && gpuwhy run --observe "${level/script/plain}" -- "$@" > "$results/quiet.out" 2>&1 && remedy "$@"
 }
 
 [[ $also != *unpasted* ]] || cured() { :; }
@@ -71,6 +87,7 @@ fi
 ulimit -c 0
 mkdir "$results" "$HOME" tmp
 export TMPDIR=$PWD/tmp XDG_STATE_HOME=$results/state
+declare -A login; for variable in $(compgen -e); do login[$variable]=${!variable}; done
 mount -n -t tmpfs -o size=1g tmpfs /dev/shm
 # shellcheck source=blocks.bash
 . "${0%/*}/blocks.bash"

@@ -176,7 +176,7 @@ impl<'a> GpuView<'a> {
     }
 }
 
-fn is_per_gpu(path: &Text) -> bool {
+pub fn is_per_gpu(path: &Text) -> bool {
     is_numbered_node(path, "/dev/nvidia") || is_numbered_node(path, "/dev/dri/renderD")
 }
 

@@ -65,5 +65,6 @@ pub(super) fn failure<'a>(case: &Case<'a>, attempt: Attempt<'a>) -> Option<Faile
         _ if first.name == "libcuda.so.1" && case.text(Who::Shell, "/proc/driver/nvidia/version").is_some() => false,
         _ => first.losers.is_empty(),
     };
-    (!is_expected).then_some(FailedLoad { attempt, problem, hypothesis: Hypothesis::state(Answer::Observed) })
+    let hypothesis = Hypothesis::state(Answer::Observed);
+    (!is_expected).then_some(FailedLoad { attempt, problem, hypothesis, is_presumed: false })
 }

@@ -190,6 +190,11 @@ gpu_fabric_not_set_up() {
   echo 802 > fault; smi_says '  Fabric\n    State : In Progress'; broken ./query vague
 }
 
+# scenario gpu_busy_beside_a_monitor; expect: nothing confident; needs: root
+gpu_busy_beside_a_monitor() {
+  nvidia_machine; healthy ./query; echo 46 > fault; running exporter /dev/nvidiactl; broken ./query
+}
+
 # scenario gpu_fabric_manager_at_work; expect: nothing confident; needs: root
 gpu_fabric_manager_at_work() {
   nvidia_machine; card 0000:05:00.0 0x10de 0x068000 nvidia-nvswitch 0x22a3; healthy ./query

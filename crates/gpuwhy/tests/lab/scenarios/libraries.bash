@@ -30,6 +30,13 @@ lib_loaded_earlier_under_the_same_name() {
   healthy "${job[@]}" b/second.so a/first.so; broken "${job[@]}" a/first.so b/second.so
 }
 
+# The extension needs symbols of the interpreter, which the script's own program does not have.
+# scenario lib_old_copy_under_a_python_extension; expect: library-shadowed; names: suite/libsqlite3.so.0; needs: /usr/bin/python3
+lib_old_copy_under_a_python_extension() {
+  export LD_LIBRARY_PATH=$PWD/suite; healthy /usr/bin/python3 -c 'import sqlite3'
+  lib suite/libsqlite3.so.0 ''; broken /usr/bin/python3 -c 'import sqlite3'
+}
+
 # scenario lib_runpath_is_not_inherited; expect: library-missing; names: RUNPATH of solve; needs: patchelf python3; also at: plain events; also: prove fix
 lib_runpath_is_not_inherited() {
   lib lib/libinner.so.1 ''; lib lib/libouter.so '' lib/libinner.so.1

@@ -35,6 +35,12 @@ noexec_build_directory() {
   healthy make; remount build noexec; broken make
 }
 
+# scenario noexec_under_configure; expect: noexec-mount; names: conftest; needs: autoconf; also at: plain
+noexec_under_configure() {
+  tmpfs build; printf 'AC_INIT(mesh, 1)\nAC_PROG_CC\nAC_OUTPUT\n' > configure.ac; autoconf
+  healthy sh -c 'cd build; ../configure'; remount build noexec; broken sh -c 'cd build; ../configure'
+}
+
 # scenario noexec_command_itself; expect: noexec-mount; names: /data; also at: plain
 noexec_command_itself() {
   tmpfs data; cp /bin/true data/; healthy data/true; remount data noexec; broken data/true

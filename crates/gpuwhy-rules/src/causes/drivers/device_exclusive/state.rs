@@ -2,7 +2,7 @@ use gpuwhy_model::facts::{GpuProcess, GpuStatus, GpuUsers, Vendor};
 
 use super::Exclusive;
 use crate::causes::drivers::live::FINDS_NONE;
-use crate::causes::drivers::view::{GpuView, process_list};
+use crate::causes::drivers::view::{GpuView, is_per_gpu, process_list};
 use crate::engine::prelude::*;
 
 pub struct Holder<'a> {
@@ -49,7 +49,12 @@ pub fn look<'a>(view: &GpuView<'a>) -> Machine<Exclusive<'a>> {
         }
         Some(gpu) if is_busy => Some(Obstacle::ComputeMode(gpu)),
         None if gpus.is_empty() && view.says(&[kind::CUDA_BUSY, kind::GPU_HELD_BY_ANOTHER]) => {
-            view.holders().first().and_then(|holder| holder.nodes.first()).map(Obstacle::Held)
+            // Whatever has only asked the driver a question has the control node open, and no GPU's own.
+            view.holders()
+                .into_iter()
+                .flat_map(|holder| &holder.nodes)
+                .find(|node| is_per_gpu(node))
+                .map(Obstacle::Held)
         }
         None if is_busy && gpus.iter().any(|gpu| gpu.compute_mode.is_some()) => {
             return Machine::Refutes("the GPU's compute mode is Default".into());

@@ -53,6 +53,7 @@ fn from_call<'a>(case: &Case<'a>, process: &'a Process, call: &'a FailedCall, hy
         kind::KERNEL_LOAD_FAILED,
         kind::NOEXEC_SUSPECTED,
         kind::PERMISSION_DENIED,
+        kind::EXECUTION_REFUSED,
         kind::LOAD_FAILED,
         kind::OPENCL_CALL_FAILED,
     ];
@@ -116,14 +117,17 @@ fn from_named_path<'a>(case: &Case<'a>, hypotheses: &mut Hypotheses<'_, 'a>) {
     ];
     for (kind, field) in kinds {
         for symptom in case.symptoms(kind).take(4) {
-            let named = symptom.field(field).filter(|path| path.contains('/'));
-            let Some(path) = named.and_then(|named| case.ask(RealPath { who, path: named.into() })) else { continue };
+            let configured = configured_in(case, symptom);
+            let named = symptom.field(field).filter(|path| path.contains('/')).map(Text::from).or(configured.clone());
+            let Some(path) = named.and_then(|path| case.ask(RealPath { who, path })) else { continue };
             let Some(mount) = case.evidence.view(who).and_then(|view| view.mount_of(path)) else { continue };
             let hypothesis = Hypothesis::from(Match::new(symptom, Usual));
             if mount.has("noexec") {
                 let is_the_reason = match kind {
                     kind::MAP_SEGMENT_FAILED => true,
-                    kind::EXECUTION_REFUSED => case.file(who, path).is_some_and(|file| file.may.execute),
+                    kind::EXECUTION_REFUSED => {
+                        configured.is_some() || case.file(who, path).is_some_and(|file| file.may.execute)
+                    }
                     // A program that builds code in a temporary directory tries other names once that fails to load.
                     kind::LIBRARY_NOT_FOUND => {
                         let is_temporary =
@@ -140,6 +144,13 @@ fn from_named_path<'a>(case: &Case<'a>, hypotheses: &mut Hypotheses<'_, 'a>) {
             }
         }
     }
+}
+
+/// configure does not name the test program that it cannot run, but the line before says where that was.
+fn configured_in<'a>(case: &Case<'a>, refusal: &'a Symptom) -> Option<Text> {
+    let is_unnamed = kind::EXECUTION_REFUSED.matches(refusal) && refusal.field(field::PATH).is_none();
+    let directory = case.near(kind::CONFIGURE_DIRECTORY, refusal).find_map(|line| line.field(field::PATH))?;
+    is_unnamed.then(|| Text::from(directory).join("conftest"))
 }
 
 fn check<'a>(case: &Case<'a>, hypotheses: &mut Hypotheses<'_, 'a>) {

@@ -1,5 +1,6 @@
 mod live;
 
+use super::ports;
 use crate::engine::prelude::*;
 
 pub const CAUSE: Cause = Cause::new(CauseId::TransportUnavailable, rule)
@@ -46,7 +47,10 @@ fn from_message<'a>(case: &Case<'a>, hypotheses: &mut Hypotheses<'_, 'a>) {
         kind::NO_ACTIVE_PORT,
         kind::UCX_DEVICE_ABSENT,
     ];
-    let has_reason = reasons.into_iter().any(|kind| case.has(kind));
+    // Or a step whose variables were not seen may have chosen a port that is down.
+    let has_idle_port = || ports::all(case, case.who()).iter().any(|it| !it.port.is_active());
+    let has_reason =
+        case.has_any(&reasons) || (case.is_culprit_presumed() && case.has(kind::TRANSPORT_ABSENT) && has_idle_port());
 
     // Open MPI and PMIx use the same words for components that carry no messages.
     let framework = case.symptoms(kind::MCA_COMPONENT_NAMED).find_map(|line| line.field(field::FRAMEWORK));
