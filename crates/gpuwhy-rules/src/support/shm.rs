@@ -8,6 +8,10 @@ use crate::engine::prelude::*;
 pub const SHM: &str = "/dev/shm";
 /// A container's default, which runtimes commonly find too small.
 pub const SMALL: u64 = 64 << 20;
+/// What each rank of Open MPI 4 asks for. Later releases ask for more.
+const MPI_SEGMENT: u64 = 4 << 20;
+/// All that is left where mpirun loses the message that says why its ranks have no way to each other.
+const MPI_FAILURES: [Kind; 2] = [kind::NO_TRANSPORT_TO_PEER, kind::MPI_START_FAILED];
 const MESSAGES: [Kind; 4] = [kind::SHM_FULL, kind::CUDA_MAP_FAILED, kind::BUS_ERROR, kind::NO_SPACE];
 
 pub struct Shortage<'a> {
@@ -64,7 +68,7 @@ pub fn shortage<'a>(case: &Case<'a>) -> Option<Shortage<'a>> {
         census,
         wanted,
         seen: Vec::from_iter(sign.says.clone().map(|says| Statement::new(says, "trace"))),
-        hypothesis: hypothesis.named_by(&sign.name).leading_to(&MESSAGES),
+        hypothesis: hypothesis.named_by(&sign.name).leading_to(&MESSAGES).leading_to(&MPI_FAILURES),
         own_name: sign.name,
     };
     // Without a failed call, the numbers themselves must show that there was no room.
@@ -149,10 +153,10 @@ fn untraced_sign<'a>(case: &Case<'a>) -> Option<Sign<'a>> {
     let process = failed.min_by_key(|process| shm(process).map_or(u64::MAX, |space| space.bytes_free))?;
     let died = process.end == Some(End::Signal(signal::BUS)) && process.fault.is_none();
     let blind = case.level() < gpuwhy_model::Level::Calls;
-    if !(told || died || (no_space && (used_it || blind))) {
-        return None;
-    }
-    Some(Sign { process, step: None, says: None, name: None, space: shm(process), wanted: None, creating: false })
+    let is_evident = told || died || (no_space && (used_it || blind));
+    let wanted = (!is_evident && blind && case.has_any(&MPI_FAILURES)).then_some(MPI_SEGMENT);
+    let sign = Sign { process, step: None, says: None, name: None, space: shm(process), wanted, creating: false };
+    (is_evident || wanted.is_some()).then_some(sign)
 }
 
 impl<'a> Shortage<'a> {

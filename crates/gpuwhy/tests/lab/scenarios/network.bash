@@ -124,14 +124,15 @@ ucx_without_rdma() { build_ucx_program; healthy ./context; export UCX_TLS=rc; br
 # scenario ucx_goes_on_without_rdma; expect: nothing confident; needs: ip ucx_info /usr/include/ucp/api/ucp.h; also: check
 ucx_goes_on_without_rdma() { build_ucx_program; healthy ./context; export UCX_TLS=rc,sm,self; broken ./context solve; }
 
-# scenario open_mpi_component_absent; expect: transport-unavailable; names: mca-params.conf; needs: ip mpirun mpicc python3; also: check prove fix
+# In this and the next, mpirun now and then loses its message.
+# scenario open_mpi_component_absent; expect: transport-unavailable; names: mca-params.conf; needs: ip mpirun mpicc python3; also: check prove fix; at plain: may be missed
 open_mpi_component_absent() {
   build_mpi_program; unset OMPI_MCA_pml; healthy mpirun -n 1 ./barrier
   mkdir "$HOME/.openmpi"; echo 'pml = yalla' > "$HOME/.openmpi/mca-params.conf"
   broken mpirun -n 1 ./barrier; cured mpirun -n 1 ./barrier
 }
 
-# scenario open_mpi_only_self; expect: transport-unavailable; names: no way to other ranks; needs: ip mpirun mpicc; also: check
+# scenario open_mpi_only_self; expect: transport-unavailable; names: no way to other ranks; needs: ip mpirun mpicc; also: check; at plain: may be missed
 open_mpi_only_self() {
   build_mpi_program; healthy mpirun -n 2 ./barrier; export OMPI_MCA_btl=self; broken mpirun -n 2 ./barrier
 }

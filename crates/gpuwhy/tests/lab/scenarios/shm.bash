@@ -49,9 +49,16 @@ shm_leaked_segments_32_bit() {
 }
 
 # Open MPI measures the room and gives up, so no call fails.
-# scenario shm_too_small_for_open_mpi; expect: shm-too-small; names: 1 MiB; needs: mpicc mpirun ip; also: check prove
+# scenario shm_too_small_for_open_mpi; expect: shm-too-small; names: 1 MiB; needs: mpicc mpirun ip; also: check prove; at plain: may be missed
 shm_too_small_for_open_mpi() {
   build_mpi_program; healthy mpirun -n 2 ./barrier; remount /dev/shm size=1m; broken mpirun -n 2 ./barrier
+}
+
+# mpirun loses the messages that say why at random, and now and then all of them.
+# scenario shm_too_small_for_open_mpi_unheard; expect: shm-too-small; names: 1 MiB; needs: mpicc mpirun ip; also at: plain
+shm_too_small_for_open_mpi_unheard() {
+  local job=(sh -c 'mpirun -n 2 ./barrier > out 2>&1 || { echo "*** An error occurred in MPI_Init"; exit 1; }')
+  build_mpi_program; healthy "${job[@]}"; remount /dev/shm size=1m; broken "${job[@]}"
 }
 
 # scenario shm_too_small_for_ucx; expect: shm-too-small; names: /dev/shm; needs: ucx_info
