@@ -174,6 +174,16 @@ impl<'a> Side<'a> {
         self.root.resolve(self.absolute(path)).unwrap_or_else(|_| self.absolute(path))
     }
 
+    /// The prefixes of the virtual and the conda environment that are active.
+    fn active_environments(&self) -> impl Iterator<Item = &Text> + Clone {
+        ["VIRTUAL_ENV", "CONDA_PREFIX"].into_iter().filter_map(|name| self.variable(name))
+    }
+
+    /// Whether it is the prefix of a virtual or a conda environment.
+    fn is_environment(&self, directory: &Text) -> bool {
+        self.root.is_file(directory.join("pyvenv.cfg")) || self.root.is_dir(directory.join("conda-meta"))
+    }
+
     /// Every executable of that name along `PATH`, once each.
     fn programs_named(&self, name: &str) -> Vec<Text> {
         let directories = self.variable("PATH").into_iter().flat_map(Text::entries);

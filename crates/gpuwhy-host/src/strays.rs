@@ -85,12 +85,15 @@ pub fn find(side: &Side, question: &StrayCopies) -> Answer<StrayCopies> {
 /// misbehaves.
 fn is_ours(side: &Side, copy: &Text, near: &[Text]) -> bool {
     let environment = |file: &Text| {
-        let is_one = |it: &Text| side.root.is_file(it.join("pyvenv.cfg")) || side.root.is_dir(it.join("conda-meta"));
-        file.path().ancestors().skip(1).map(Text::new).find(is_one).map(|prefix| side.real(&prefix))
+        file.path()
+            .ancestors()
+            .skip(1)
+            .map(Text::new)
+            .find(|it| side.is_environment(it))
+            .map(|prefix| side.real(&prefix))
     };
     let is_cached = copy.path().iter().any(|part| ["pkgs", ".cache"].iter().any(|name| part == *name));
-    let active =
-        ["VIRTUAL_ENV", "CONDA_PREFIX"].into_iter().filter_map(|name| side.variable(name)).map(|it| side.real(it));
+    let active = side.active_environments().map(|it| side.real(it));
     let own = Vec::from_iter(near.iter().filter_map(|file| environment(&side.absolute(file))));
     let is_in_reach = environment(copy)
         .is_none_or(|its| if own.is_empty() { active.clone().any(|it| it == its) } else { own.contains(&its) });

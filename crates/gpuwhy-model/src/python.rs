@@ -36,6 +36,11 @@ pub fn public_version(version: &str) -> String {
     version.parse::<Version>().map_or_else(|_| version.into(), |version| version.without_local().to_string())
 }
 
+/// Of Python, for comparing with markers and `Requires-Python`. An unknown patch release is taken to be the newest.
+pub fn full_version(version: &str) -> String {
+    if version.split('.').count() == 2 { format!("{version}.99") } else { version.into() }
+}
+
 /// `cpu` of `2.1.1+cpu`.
 pub fn local_version(version: &str) -> Option<String> {
     let version = version.parse::<Version>().ok().filter(Version::is_local)?;

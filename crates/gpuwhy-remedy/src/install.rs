@@ -16,7 +16,7 @@ use std::os::unix::fs::PermissionsExt;
 
 use gpuwhy_model::Text;
 use gpuwhy_model::facts::{Distribution, PythonEnvironment, Site};
-use gpuwhy_model::python::{Install, Requirement, normalize};
+use gpuwhy_model::python::{Install, Requirement};
 use installer::Installer;
 pub use installer::MOST_BYTES;
 use tempfile::TempDir;
@@ -144,7 +144,7 @@ fn still_needed(environment: &PythonEnvironment, wheels: &[Text]) -> Result<Vec<
         if unmet.installed.is_some_and(is_added) {
             return Err(Halt::Cannot(format!("the releases contradict each other: {unmet}")));
         }
-        match needed.iter_mut().find(|earlier| earlier.name == normalize(&unmet.requirement.name)) {
+        match needed.iter_mut().find(|earlier| earlier.name == unmet.requirement.name) {
             Some(earlier) => *earlier = earlier.and(&unmet.requirement.versions),
             None => needed.push(unmet.requirement.clone()),
         }

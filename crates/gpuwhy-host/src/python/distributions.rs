@@ -2,7 +2,7 @@
 
 use gpuwhy_model::Text;
 use gpuwhy_model::facts::{Distribution, Installer, RecordFault, Site};
-use gpuwhy_model::python::{normalize, public_version};
+use gpuwhy_model::python::{full_version, normalize, public_version};
 use serde_json::Value;
 
 use super::metadata::{Applies, Headers, Markers, of_an_egg, takes_tag};
@@ -35,10 +35,9 @@ pub fn named(metadata: &Text) -> (String, String) {
 }
 
 pub fn on(side: &Side, path: &SearchPath) -> Vec<Distribution> {
-    let version = path.interpreter.version(side);
     let reader = Reader {
         side,
-        markers: Markers::of(&if version.split('.').count() == 2 { format!("{version}.99") } else { version }),
+        markers: Markers::of(&full_version(&path.interpreter.version(side))),
         minor: path.interpreter.minor(),
         conda: side.root.list(path.interpreter.base.join("conda-meta")),
     };

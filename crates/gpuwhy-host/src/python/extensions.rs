@@ -15,7 +15,7 @@ use memchr::memmem;
 
 use super::distributions::{metadata_by_site, named};
 use super::metadata::{Headers, Markers};
-use super::modules::is_for;
+use super::modules::{is_for, tagged_minor};
 use super::record::{self, Recorded};
 use super::search_path::SearchPath;
 use crate::{Answer, Side};
@@ -63,23 +63,23 @@ pub fn broken(side: &Side, question: &ExtensionsOf) -> Answer<ExtensionsOf> {
 
 /// How a compiled module loads in the interpreter of the environment that holds it. `None` for any other file.
 pub fn load_of_module(file: &Text) -> Option<Load> {
+    if !file.name().contains(".so") {
+        return None;
+    }
     let evidence = crate::describe_machine();
     let side = Side::of(&evidence, Who::Shell).ok()?;
     let file = side.absolute(file).tidy();
     let site = file.path().ancestors().find(|it| it.ends_with("site-packages") || it.ends_with("dist-packages"));
     let library = site.map(|site| Text::new(site).dir());
     let own = library.map(|library| library.dir().dir().join("bin").join(&*library.name()));
-    let tagged = file.name().split_once(".cpython-3").map(|(_, rest)| {
-        Text::new(format!("python3.{}", rest.split(|c: char| !c.is_ascii_digit()).next().unwrap_or_default()))
-    });
+    let tagged = tagged_minor(&file.name()).map(|minor| Text::new(format!("python3.{minor}")));
     let wants_python = || {
         let imports =
             gpuwhy_loader::elf::Elf::open(&side.root, &file).ok().filter(|elf| !elf.is_executable)?.imports().ok()?;
         imports.iter().any(|import| import.name.starts_with(b"Py")).then(|| "python3".into())
     };
-    let candidates = own.into_iter().chain(tagged).chain(std::iter::once_with(wants_python).flatten());
-    let importer =
-        candidates.filter(|_| file.name().contains(".so")).find_map(|python| Importer::of(&side, &python))?;
+    let mut candidates = own.into_iter().chain(tagged).chain(std::iter::once_with(wants_python).flatten());
+    let importer = candidates.find_map(|python| Importer::of(&side, &python))?;
     let has_it = |native: &&Native| native.files.iter().any(|one| native.metadata.dir().join(&one.path) == file);
     let (program, modules) = (Some(&importer.path.interpreter.real), std::slice::from_ref(&file));
     match importer.natives.iter().find(has_it) {
@@ -109,10 +109,10 @@ impl<'s> Importer<'s> {
             }
         }
         // Wheels of MKL and of OpenMP install beside the interpreter.
-        for file in
-            side.root.list(path.interpreter.prefix.join("lib")).into_iter().filter(|_| path.interpreter.is_virtual())
-        {
-            by_hand.entry(Text::new(&*file.name())).or_insert(file);
+        if path.interpreter.is_virtual() {
+            for file in side.root.list(path.interpreter.prefix.join("lib")) {
+                by_hand.entry(Text::new(&*file.name())).or_insert(file);
+            }
         }
         let setting = Setting { loaded_by_hand: by_hand, ..crate::loading::setting(side) };
         Some(Importer { side, path, natives, setting })

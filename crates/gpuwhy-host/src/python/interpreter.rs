@@ -92,10 +92,13 @@ impl Interpreter {
 
     /// When the system's Python is upgraded, a virtual environment's link follows and its packages stay behind.
     pub fn packages_for_another_version(&self, side: &Side) -> Option<Text> {
+        if !self.is_virtual() {
+            return None;
+        }
         let all = side.root.list(self.prefix.join("lib")).into_iter().filter(|it| versioned(it).is_some());
         let all = Vec::from_iter(all.map(|it| it.join("site-packages")).filter(|it| side.root.is_dir(it)));
         let has_own = all.iter().any(|site| site.dir().name() == self.name);
-        all.into_iter().next().filter(|_| self.is_virtual() && !has_own)
+        all.into_iter().next().filter(|_| !has_own)
     }
 }
 

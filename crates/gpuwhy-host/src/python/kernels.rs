@@ -13,9 +13,9 @@ pub fn find(side: &Side, _: &JupyterKernels) -> Answer<JupyterKernels> {
     let below = |name, rest: &str| side.variable(name).map(|directory| directory.join(rest));
     let user =
         below("JUPYTER_DATA_DIR", "").or(below("XDG_DATA_HOME", "jupyter")).or(below("HOME", ".local/share/jupyter"));
-    let active = ["VIRTUAL_ENV", "CONDA_PREFIX"].map(|name| below(name, "share/jupyter"));
+    let active = side.active_environments().map(|prefix| prefix.join("share/jupyter"));
     let listed = side.variable("JUPYTER_PATH").into_iter().flat_map(Text::entries);
-    let places = listed.chain(user).chain(active.into_iter().flatten());
+    let places = listed.chain(user).chain(active);
     let places = places.chain(["/usr/local/share/jupyter", "/usr/share/jupyter"].map(Text::from));
     let mut directories: Vec<Text> = Vec::new();
     for directory in places.flat_map(|place| side.root.list(side.absolute(&place).join("kernels"))) {

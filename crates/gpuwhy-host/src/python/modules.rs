@@ -89,10 +89,14 @@ impl<'s> Listing<'s> {
     }
 }
 
-/// Whether Python 3.`minor` would look at a file of this name. A compiled module names the version that it is for.
+/// `11` for `solver.cpython-311-x86_64-linux-gnu.so`: a compiled module names the version that it is for.
+pub fn tagged_minor(file: &str) -> Option<&str> {
+    file.split_once(".cpython-3")?.1.split(|c: char| !c.is_ascii_digit()).next()
+}
+
+/// Whether Python 3.`minor` would look at a file of this name.
 pub fn is_for(file: &str, minor: u32) -> bool {
-    let tag = file.split_once(".cpython-3").map(|(_, rest)| rest.split(|c: char| !c.is_ascii_digit()).next());
-    tag.flatten().is_none_or(|digits| digits.parse() == Ok(minor))
+    tagged_minor(file).is_none_or(|digits| digits.parse() == Ok(minor))
 }
 
 pub fn hidden(side: &Side, question: &HiddenPackages) -> Answer<HiddenPackages> {

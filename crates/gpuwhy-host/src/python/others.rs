@@ -48,12 +48,10 @@ pub fn find(side: &Side, question: &OtherPythons) -> Answer<OtherPythons> {
 
 fn candidates(side: &Side, script: Option<&Text>) -> Vec<(Text, FoundAs)> {
     let inside = |prefix: &Text| side.absolute(prefix).join("bin/python");
-    let active = ["VIRTUAL_ENV", "CONDA_PREFIX"].into_iter().filter_map(|name| side.variable(name)).map(inside);
-    let is_environment =
-        |it: &Text| side.root.is_file(it.join("pyvenv.cfg")) || side.root.is_dir(it.join("conda-meta"));
+    let active = side.active_environments().map(inside);
     let roots = project::roots(side, script.unwrap_or(&side.context.cwd));
     let of_the_project =
-        roots.iter().flat_map(|root| side.root.list(root).into_iter().take(512)).filter(is_environment);
+        roots.iter().flat_map(|root| side.root.list(root).into_iter().take(512)).filter(|it| side.is_environment(it));
     let first = |name| side.programs_named(name).into_iter().next();
     let behind_pip = ["pip", "pip3"].into_iter().filter_map(first).map(|pip| match pip.dir().name() == "shims" {
         true => pip.dir().join("python"),

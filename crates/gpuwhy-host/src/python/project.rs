@@ -18,13 +18,15 @@ pub fn roots(side: &Side, near: &Text) -> Vec<Text> {
         |directory: &Text| directory.path().components().count() < 3 || side.variable("HOME") == Some(directory);
     let is_installed =
         near.path().iter().any(|part| part == "site-packages" || part == "dist-packages") || near.dir().name() == "bin";
+    let is_project =
+        |it: &Text| [".git", "pyproject.toml"].iter().any(|name| side.root.metadata(it.join(name)).is_ok());
     let mut roots = Vec::new();
     for start in [near, &side.context.cwd].into_iter().skip(is_installed.into()) {
         for directory in start.path().ancestors().map(Text::new).filter(|it| side.root.is_dir(it)).take(4) {
             if roots.contains(&directory) || (is_too_wide(&directory) && directory != side.context.cwd) {
                 break;
             }
-            let is_top = [".git", "pyproject.toml"].iter().any(|name| side.root.metadata(directory.join(name)).is_ok());
+            let is_top = is_project(&directory);
             roots.push(directory);
             if is_top {
                 break;
@@ -32,8 +34,6 @@ pub fn roots(side: &Side, near: &Text) -> Vec<Text> {
         }
     }
     // What lies above the working directory is another's, unless it is the top of this project.
-    let is_project =
-        |it: &Text| [".git", "pyproject.toml"].iter().any(|name| side.root.metadata(it.join(name)).is_ok());
     roots.retain(|root| root.is_under(&side.context.cwd) || *root == near.dir() || is_project(root));
     roots
 }

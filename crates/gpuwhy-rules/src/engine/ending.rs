@@ -81,6 +81,11 @@ pub enum Nature {
 }
 
 impl<'a> Ending<'a> {
+    /// Of all the exceptions in the error's chain.
+    pub fn frames(&self) -> impl Iterator<Item = &'a gpuwhy_model::Frame> + use<'a> {
+        self.error.into_iter().flat_map(|error| &error.chain).flat_map(|raised| &raised.frames)
+    }
+
     pub fn of(evidence: &'a Evidence) -> Ending<'a> {
         let timeline = evidence.output.timeline.as_ref();
         let outcome = outcome(evidence);

@@ -39,8 +39,7 @@ pub struct Python<'a> {
 
 /// The environment of the Python whose error ended the job.
 pub fn failing<'a>(case: &Case<'a>) -> Python<'a> {
-    let frames = || case.ending.error.into_iter().flat_map(|error| &error.chain).flat_map(|raised| &raised.frames);
-    let sites = Vec::from_iter(frames().filter_map(|frame| match owner(frame) {
+    let sites = Vec::from_iter(case.ending.frames().filter_map(|frame| match owner(frame) {
         Owner::Package { site, .. } => Some(Text::from(site)),
         Owner::User | Owner::StandardLibrary => None,
     }));
@@ -49,7 +48,9 @@ pub fn failing<'a>(case: &Case<'a>) -> Python<'a> {
         let environment = &python.environment;
         let has_site = environment.path.iter().any(|entry| sites.contains(&entry.directory));
         let is_its_script = |file: &str| environment.script.as_ref().is_some_and(|it| it.path().ends_with(file));
-        has_site || !case.is_culprit_presumed() || frames().next().is_some_and(|first| is_its_script(&first.file))
+        has_site
+            || !case.is_culprit_presumed()
+            || case.ending.frames().next().is_some_and(|first| is_its_script(&first.file))
     };
     let failed = case.failing().into_iter().find(|process| is_python(process) && !process.arguments.is_empty());
     let by_process = failed.and_then(|process| of_process(case, process)).filter(is_its);

@@ -7,7 +7,7 @@ use serde::{Deserialize, Serialize};
 
 use crate::Text;
 use crate::facts::{Question, Who};
-use crate::python::{Requirement, normalize};
+use crate::python::{Requirement, full_version, normalize};
 
 /// The environment of an interpreter. `None` if the file is neither Python 3 nor a script for it.
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
@@ -248,9 +248,8 @@ impl PythonEnvironment {
         Vec::from_iter(self.version.split('.').take(2)).join(".")
     }
 
-    /// For comparing with `Requires-Python`. An unknown patch release is taken to be the newest.
     pub fn full_version(&self) -> String {
-        if self.version.split('.').count() == 2 { format!("{}.99", self.version) } else { self.version.clone() }
+        full_version(&self.version)
     }
 }
 

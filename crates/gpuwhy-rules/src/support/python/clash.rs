@@ -7,6 +7,7 @@ use gpuwhy_model::facts::{Distribution, Unmet};
 use gpuwhy_model::python::{Requirement, compare_versions, public_version};
 
 use super::Python;
+use super::install::step_from;
 use crate::engine::prelude::*;
 
 #[derive(Clone)]
@@ -47,14 +48,6 @@ impl<'p, 'a> Clash<'p, 'a> {
         torch_for(&dependent.name, &dependent.version).filter(|it| *it != public_version(&self.dependency.version))
     }
 
-    /// Whether a table gives another release of the dependent for this version of the dependency.
-    fn is_out_of_step(&self) -> bool {
-        let (dependent, host) = (self.dependent, self.dependency);
-        dependent.is_some_and(|one| {
-            built_for(&one.name, &host.name, &host.version).is_some_and(|it| !it.allows(&one.version))
-        })
-    }
-
     /// Adds both versions, and the remedies, best first.
     pub fn add_to(&self, case: &Case, description: Description) -> Description {
         let mut description = description
@@ -73,9 +66,7 @@ impl<'p, 'a> Clash<'p, 'a> {
         let Clash { dependent, dependency, .. } = *self;
         let declared = self.unmet().map(|unmet| unmet.requirement.versions.clone());
         let declared = declared.or_else(|| Some(format!("=={}", self.other_torch()?)));
-        let known = Vec::from_iter(self.versions.iter().chain(&declared))
-            .into_iter()
-            .map(|it| Requirement::new(&dependency.name, it));
+        let known = self.versions.iter().chain(&declared).map(|it| Requirement::new(&dependency.name, it));
         let known = known.reduce(|all, one| all.narrowed(&one));
         let is_too_old =
             known.as_ref().map_or_else(|| self.was_built_earlier(), |it| it.wants_newer_than(&dependency.version));
@@ -86,7 +77,9 @@ impl<'p, 'a> Clash<'p, 'a> {
         let Some(known) = known else {
             let [newer, older] = [true, false].map(|is_newer| self.step(dependency, is_newer));
             let all = match (has_exact_match, is_too_old) {
-                (true, _) if self.is_out_of_step() => [of_dependent, None, None],
+                (true, _) if dependent.is_some_and(|one| release_in_step(one, dependency).is_some()) => {
+                    [of_dependent, None, None]
+                }
                 (false, true) => [newer, of_dependent, older],
                 _ => [of_dependent, older, newer],
             };
@@ -112,9 +105,7 @@ impl<'p, 'a> Clash<'p, 'a> {
         is_dependency_too_old: bool,
     ) -> Option<(String, Requirement)> {
         let dependency = self.dependency;
-        if let Some(built) = built_for(&dependent.name, &dependency.name, &dependency.version)
-            .filter(|it| !it.allows(&dependent.version))
-        {
+        if let Some(built) = release_in_step(dependent, dependency) {
             return Some((format!("install the {} that was built for {dependency}", dependent.name), built));
         }
         let is_past_2 =
@@ -128,15 +119,13 @@ impl<'p, 'a> Clash<'p, 'a> {
         }
     }
 
-    /// Any release on one side of the installed one.
+    /// As far as the other packages allow.
     fn step(&self, one: &Distribution, is_newer: bool) -> Option<(String, Requirement)> {
-        let (word, sign) = if is_newer { ("a newer", ">") } else { ("an older", "<") };
-        let title = format!("install {word} {}", one.name);
+        let (title, step) = step_from(one, is_newer);
         if one.version.is_empty() {
             // With no version there is no line to give.
             return Some((title, Requirement::new("", "")));
         }
-        let step = Requirement::new(&one.name, format!("{sign}{}", public_version(&one.version)));
         Some((title, self.within_others(step)?))
     }
 
@@ -156,6 +145,11 @@ impl<'p, 'a> Clash<'p, 'a> {
             false => tool == "bdist_wheel" && other_tool == "setuptools",
         })
     }
+}
+
+/// The releases of `one` that a table gives for this version of `host`, unless it is one of them.
+pub fn release_in_step(one: &Distribution, host: &Distribution) -> Option<Requirement> {
+    built_for(&one.name, &host.name, &host.version).filter(|it| !it.allows(&one.version))
 }
 
 /// A version that is not known counts as 2, which is by far the usual one to clash with.

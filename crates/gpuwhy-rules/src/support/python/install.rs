@@ -3,7 +3,7 @@
 use gpuwhy_knowledge::python::{is_distribution, torch_releases};
 use gpuwhy_model::Change;
 use gpuwhy_model::facts::{CodeDirectory, Distribution, EnvironmentKind, Installer};
-use gpuwhy_model::python::{Install, Requirement, install_line, local_version};
+use gpuwhy_model::python::{Install, Requirement, install_line, local_version, public_version};
 
 use super::Python;
 use crate::engine::prelude::*;
@@ -24,6 +24,18 @@ impl From<Requirement> for Wanted<'_> {
     fn from(requirement: Requirement) -> Self {
         Wanted { requirements: vec![requirement], ..Wanted::default() }
     }
+}
+
+/// `name` in the version of `one`, or in any where that is not known.
+pub fn pinned_like(name: &str, one: &Distribution) -> Requirement {
+    if one.version.is_empty() { Requirement::new(name, "") } else { Requirement::exactly(name, &one.version) }
+}
+
+/// A remedy's title, and any release on one side of the installed one.
+pub fn step_from(one: &Distribution, is_newer: bool) -> (String, Requirement) {
+    let (word, sign) = if is_newer { ("a newer", ">") } else { ("an older", "<") };
+    let releases = Requirement::new(&one.name, format!("{sign}{}", public_version(&one.version)));
+    (format!("install {word} {}", one.name), releases)
 }
 
 impl Python<'_> {
@@ -66,12 +78,7 @@ impl Python<'_> {
 
     /// Writes the files of the installed release again.
     pub fn reinstall(&self, case: &Case, title: impl Into<String>, one: &Distribution) -> Remedy {
-        let same = if one.version.is_empty() {
-            Requirement::new(&one.name, "")
-        } else {
-            Requirement::exactly(&one.name, &one.version)
-        };
-        self.install(case, title, Wanted { is_again: true, ..same.into() })
+        self.install(case, title, Wanted { is_again: true, ..pinned_like(&one.name, one).into() })
     }
 
     /// The interpreter, for a shell line.
@@ -139,7 +146,7 @@ impl Python<'_> {
 
     /// PyTorch and what is built with it must come from the index that the installed build came from.
     fn torch_index(&self, wanted: &Requirement) -> Option<String> {
-        let is_published = |name: &str| name == "torch" || ["torchvision", "torchaudio"].contains(&name);
+        let is_published = |name: &str| ["torch", "torchvision", "torchaudio"].contains(&name);
         let index = local_version(&self.environment.distribution("torch")?.version)?;
         let is_known =
             index == "cpu" || torch_releases().iter().any(|it| it.indexes.contains(&index) || it.rocm.contains(&index));

@@ -5,7 +5,7 @@ use gpuwhy_model::facts::Distribution;
 use gpuwhy_model::python::Requirement;
 
 use super::Python;
-use super::install::Wanted;
+use super::install::{Wanted, pinned_like};
 use crate::engine::prelude::*;
 
 /// What only a desktop has.
@@ -31,12 +31,7 @@ impl Python<'_> {
     pub fn supply(&self, case: &Case, description: Description, needer: &Distribution, library: &str) -> Description {
         let description = description.stating(self.cite(needer));
         if let Some(other) = headless(&needer.name).filter(|_| OF_A_DESKTOP.iter().any(|it| library.starts_with(it))) {
-            let same = if needer.version.is_empty() {
-                Requirement::new(other, "")
-            } else {
-                Requirement::exactly(other, &needer.version)
-            };
-            let wanted = Wanted { replacing: vec![needer], ..same.into() };
+            let wanted = Wanted { replacing: vec![needer], ..pinned_like(other, needer).into() };
             return description.remedy(self.install(case, "use the build that needs no desktop libraries", wanted));
         }
         let declared =

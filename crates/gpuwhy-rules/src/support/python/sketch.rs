@@ -18,10 +18,9 @@ pub fn interpreter_beside(site: &Text) -> Option<Text> {
 }
 
 pub fn of<'a>(case: &Case<'a>) -> Python<'a> {
-    let frames = case.ending.error.into_iter().flat_map(|error| &error.chain).flat_map(|raised| &raised.frames);
     let said = |field| case.ending.symptoms.iter().filter_map(move |symptom| symptom.field(field));
     let mut environment = PythonEnvironment { interpreter: "python".into(), ..PythonEnvironment::default() };
-    for file in frames.map(|frame| &*frame.file).chain(said(field::PATH)).chain(said(field::BY)) {
+    for file in case.ending.frames().map(|frame| &*frame.file).chain(said(field::PATH)).chain(said(field::BY)) {
         let Owner::Package { site, top } = owner_of(file) else { continue };
         let inside = file[site.len() + 1..].trim_end_matches(".py").replace('/', ".");
         add(&mut environment, &site.into(), top, &inside);

@@ -5,7 +5,7 @@ use gpuwhy_model::facts::{Distribution, ExtensionFault};
 use gpuwhy_model::python::Requirement;
 
 use crate::engine::prelude::*;
-use crate::support::python::clash::Clash;
+use crate::support::python::clash::{Clash, release_in_step};
 use crate::support::python::failure::Failure;
 use crate::support::python::libraries::holder_of;
 use crate::support::python::{self, is_named};
@@ -53,8 +53,7 @@ pub fn with_clash<T>(
 }
 
 fn is_out_of_step(one: &Distribution, host: &Distribution) -> bool {
-    in_step_with(&one.name).is_some()
-        && built_for(&one.name, &host.name, &host.version).is_some_and(|it| !it.allows(&one.version))
+    in_step_with(&one.name).is_some() && release_in_step(one, host).is_some()
 }
 
 /// Whether their metadata or a table says that the two do not fit.

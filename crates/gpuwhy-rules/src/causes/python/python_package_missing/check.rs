@@ -17,10 +17,11 @@ pub fn check<'a>(case: &Case<'a>, hypotheses: &mut Hypotheses<'_, 'a>) {
         for unmet in python.unmet().into_iter().filter(|unmet| unmet.installed.is_none()) {
             by_target.entry(&unmet.requirement.name).or_default().push(unmet);
         }
+        let installed = python.environment.by_name();
         for all in by_target.into_values() {
             let name = &all[0].requirement.name;
             let is_there = python.package(&name.replace('-', "_")).is_some()
-                || python.environment.by_name().keys().any(|other| is_a_build_of(other, name));
+                || installed.keys().any(|other| is_a_build_of(other, name));
             hypotheses.propose(
                 Hypothesis::state(Answer::Observed).likelihood(if is_there { Rare } else { NearlyAlways }),
                 &Required(python, all),

@@ -53,9 +53,10 @@ fn rule<'a>(case: &Case<'a>, hypotheses: &mut Hypotheses<'_, 'a>) {
             let says = format!("{} is the program's own, and has no such module", found.path);
             hypotheses.blame_program(Match::new(symptom, Sometimes), Statement::new(says, found.path.to_string()));
         }
-        return if matches!(lack, Lack::Package(_)) {
-            from_own_words(case, &failure, hypotheses)
-        };
+        if matches!(lack, Lack::Package(_)) {
+            from_own_words(case, &failure, hypotheses);
+        }
+        return;
     };
     let project = python.project(case, module.split('.').next().unwrap_or(module));
     let source = source(&failure, module, project);

@@ -23,12 +23,13 @@ pub fn rule<'a>(case: &Case<'a>, hypotheses: &mut Hypotheses<'_, 'a>) {
     for process in suspects(case).into_iter().filter(is_python).take(2) {
         let (who, python) = (process.who(), process.arguments.first().unwrap_or(&process.program).clone());
         let packages = case.ask(HiddenPackages { who, python }).map_or(&[][..], Vec::as_slice);
-        let added = added_by_the_program(case, packages);
+        let failure = Failure::of(case);
+        let added = failure.as_ref().and_then(|failure| added_by_the_program(case, failure, packages));
+        let unmet = |package: &HiddenPackage| unmet_by_the_winner(failure.as_ref()?, package);
         let in_output = |package: &&HiddenPackage| {
-            let frames = case.ending.error.into_iter().flat_map(|error| &error.chain).flat_map(|raised| &raised.frames);
             case.evidence.output.tail.iter().any(|line| names(&line.text, &package.name))
-                || frames.into_iter().any(|frame| Text::new(&frame.file).is_under(&package.winner.path))
-                || unmet_by_the_winner(case, package).is_some()
+                || case.ending.frames().any(|frame| Text::new(&frame.file).is_under(&package.winner.path))
+                || unmet(package).is_some()
                 || process.libraries.iter().any(|library| library.path.is_under(&package.winner.path))
         };
         let (mut named, others): (Vec<_>, Vec<_>) = packages.iter().chain(&added).partition(in_output);
@@ -54,7 +55,7 @@ pub fn rule<'a>(case: &Case<'a>, hypotheses: &mut Hypotheses<'_, 'a>) {
             package.site == Some(Site::Script) && !is_imported && !is_named
         };
         for package in named.into_iter().filter(|package| !is_only_run(package)).take(8) {
-            if let Some((hypothesis, why)) = hypothesis(case, process, package) {
+            if let Some((hypothesis, why)) = hypothesis(case, process, package, unmet(package)) {
                 hypotheses.propose(hypothesis, &Shadowed::Seen { who, package, why });
             }
         }
@@ -90,8 +91,8 @@ fn lacking(line: &Line) -> Option<&str> {
 }
 
 /// The error says that a package came from another place than the one where `sys.path` leads at the start.
-fn added_by_the_program(case: &Case, known: &[HiddenPackage]) -> Option<HiddenPackage> {
-    let Failure { python, lack: Some((lack, symptom)), .. } = Failure::of(case)? else { return None };
+fn added_by_the_program(case: &Case, failure: &Failure, known: &[HiddenPackage]) -> Option<HiddenPackage> {
+    let Failure { python, lack: Some((lack, symptom)), .. } = failure else { return None };
     let name = lack.module()?.split('.').next().filter(|name| known.iter().all(|it| it.name != *name))?;
     let file = Text::from(symptom.field(field::PATH)?);
     let is_top = |path: &Text| module_name(&path.name()) == Some(name);
@@ -111,8 +112,7 @@ fn added_by_the_program(case: &Case, known: &[HiddenPackage]) -> Option<HiddenPa
 }
 
 /// A package that the error passed through asks for the hidden version, and not for the one that it got.
-fn unmet_by_the_winner(case: &Case, package: &HiddenPackage) -> Option<Statement> {
-    let failure = Failure::of(case)?;
+fn unmet_by_the_winner(failure: &Failure, package: &HiddenPackage) -> Option<Statement> {
     let winner = failure.python.environment.owner_of(&package.winner.path)?;
     let hidden = failure.python.hidden_by(winner).filter(|_| failure.is_at_import() || failure.lack.is_some())?;
     failure.distributions().into_iter().find_map(|(_, by)| {
@@ -129,6 +129,7 @@ fn hypothesis<'a>(
     case: &Case<'a>,
     process: &'a Process,
     package: &HiddenPackage,
+    unmet: Option<Statement>,
 ) -> Option<(Hypothesis<'a>, Option<Statement>)> {
     let HiddenPackage { name, winner, hidden, .. } = package;
     let is_winners = |failed: &FailedLoad| {
@@ -147,7 +148,7 @@ fn hypothesis<'a>(
     let frame = frames.rev().find(|frame| Text::new(&frame.file).is_under(&winner.path));
     let fails_at_import = frame.is_some_and(|frame| frame.function == "<module>");
     let ends_over = |line: &Line, answer| Hypothesis::in_process(process).answer(answer).named_by([&line.text]);
-    if let Some(why) = unmet_by_the_winner(case, package) {
+    if let Some(why) = unmet {
         return Some((ends_over(error.lines.last()?, Answer::Confirms), Some(why)));
     }
     let lines = || error.lines.iter().rev();

@@ -2,11 +2,12 @@
 
 use gpuwhy_knowledge::python::standard;
 use gpuwhy_model::facts::Distribution;
-use gpuwhy_model::python::{Requirement, public_version};
+use gpuwhy_model::python::Requirement;
 
 use crate::engine::prelude::*;
 use crate::support::python::Python;
 use crate::support::python::failure::{Failure, Lack};
+use crate::support::python::install::step_from;
 
 pub struct OtherPython<'p, 'a> {
     python: &'p Python<'a>,
@@ -115,12 +116,8 @@ impl Fault for OtherPython<'_, '_> {
         let mut description = Description::new(subject, headline).stating(package.and_then(|one| python.cite(one)));
         if let Some(one) = package.filter(|one| !one.version.is_empty()) {
             let step = |is_newer: bool| {
-                let (word, sign) = if is_newer { ("a newer", ">") } else { ("an older", "<") };
-                python.install(
-                    case,
-                    format!("install {word} {}", one.name),
-                    Requirement::new(&one.name, format!("{sign}{}", public_version(&one.version))),
-                )
+                let (title, releases) = step_from(one, is_newer);
+                python.install(case, title, releases)
             };
             let is_too_new =
                 |versions: &String| Requirement::new("python", versions).wants_newer_than(&environment.full_version());

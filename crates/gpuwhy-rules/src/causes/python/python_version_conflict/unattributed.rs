@@ -1,13 +1,13 @@
 //! A conflict of which only one side is known, or neither.
 
 use gpuwhy_model::facts::Distribution;
-use gpuwhy_model::python::{Requirement, public_version};
 
 use super::between::OF_AN_INTERFACE;
 use crate::engine::ending::Nature;
 use crate::engine::prelude::*;
 use crate::support::python::Python;
 use crate::support::python::failure::{Failure, Lack};
+use crate::support::python::install::step_from;
 
 /// One side is not known.
 pub struct Unattributed<'p, 'a> {
@@ -41,11 +41,10 @@ impl Fault for Unattributed<'_, '_> {
             format!("{name} may have been written for another version of a package that it uses"),
         );
         let remedy = match self.package.filter(|it| !it.version.is_empty()) {
-            Some(one) => self.python.install(
-                case,
-                format!("install a newer {}", one.name),
-                Requirement::new(&one.name, format!(">{}", public_version(&one.version))),
-            ),
+            Some(one) => {
+                let (title, newer) = step_from(one, true);
+                self.python.install(case, title, newer)
+            }
             None => Remedy::new("install releases of the two that came out at about the same time"),
         };
         let description = description.remedy(remedy);
