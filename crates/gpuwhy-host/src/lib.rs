@@ -2,6 +2,7 @@
 //!
 //! Internal to gpuwhy: this crate offers no public API.
 
+mod builds;
 mod deadline;
 mod drivers;
 mod files;
@@ -21,6 +22,8 @@ mod presence;
 mod proc;
 mod program;
 pub mod python;
+mod scheduler;
+mod shell;
 mod shm;
 mod site;
 pub mod slurm;
@@ -101,6 +104,9 @@ impl Host {
             network: network::answer(self, questions.network),
             toolchain: toolchain::answer(self, questions.toolchain),
             inputs: inputs::answer(self, questions.inputs),
+            builds: builds::answer(self, questions.builds),
+            scheduler: scheduler::answer(self, questions.scheduler),
+            shell: shell::answer(self, questions.shell),
             python: python::answer(self, python),
         }
     }

@@ -35,6 +35,7 @@ macro_rules! questions {
     };
 }
 
+mod builds;
 mod drivers;
 mod files;
 mod frameworks;
@@ -44,10 +45,13 @@ mod limits;
 mod loading;
 mod network;
 mod python;
+mod scheduler;
+mod shell;
 mod shm;
 mod storage;
 mod toolchain;
 
+pub use builds::*;
 pub use drivers::*;
 pub use files::*;
 pub use frameworks::*;
@@ -57,6 +61,8 @@ pub use limits::*;
 pub use loading::*;
 pub use network::*;
 pub use python::*;
+pub use scheduler::*;
+pub use shell::*;
 pub use shm::*;
 pub use storage::*;
 pub use toolchain::*;
@@ -142,6 +148,9 @@ topics! {
     toolchain: ToolchainFacts,
     python: PythonFacts,
     inputs: InputFacts,
+    shell: ShellFacts,
+    scheduler: SchedulerFacts,
+    builds: BuildFacts,
 }
 
 impl Facts {

@@ -1,0 +1,3 @@
+//! What a build wrote, and where its tools and dependencies lie.
+
+questions!(BuildFacts in builds {});

@@ -1,0 +1,3 @@
+//! Modules, commands and scripts.
+
+questions!(ShellFacts in shell {});
