@@ -15,6 +15,7 @@ mod kernel_log;
 mod limits;
 mod loading;
 mod machine;
+mod modules;
 mod mounts;
 mod network;
 mod owner;
@@ -27,6 +28,7 @@ mod shell;
 mod shm;
 mod site;
 pub mod slurm;
+mod spelling;
 mod storage;
 mod strays;
 mod sys;
@@ -188,6 +190,10 @@ impl<'a> Side<'a> {
     /// Whether it is the prefix of a virtual or a conda environment.
     fn is_environment(&self, directory: &Text) -> bool {
         self.root.is_file(directory.join("pyvenv.cfg")) || self.root.is_dir(directory.join("conda-meta"))
+    }
+
+    fn is_program(&self, file: &Text) -> bool {
+        self.root.metadata(file).is_ok_and(|found| found.is_file() && found.mode() & 0o111 != 0)
     }
 
     /// Every executable of that name along `PATH`, once each.

@@ -3,7 +3,7 @@
 mod altered;
 mod exports;
 
-pub use exports::stub_sign;
+pub use exports::{provides, stub_sign};
 use gpuwhy_loader::elf::Elf;
 use gpuwhy_loader::{Earlier, Setting};
 use gpuwhy_model::Text;

@@ -8,6 +8,7 @@ use md5::{Digest, Md5};
 use memchr::memmem;
 
 use crate::deadline::output_of;
+use crate::modules::{self, Module};
 use crate::{Answer, Side};
 
 pub fn of(side: &Side, question: &OwnerOf) -> Answer<OwnerOf> {
@@ -66,8 +67,13 @@ fn conda(side: &Side, path: &Text, base: Owner) -> Option<Owner> {
     Some(Owner { manager: Manager::Conda, name: part(2), version: part(1), prefix, ..base })
 }
 
-/// EasyBuild and most sites install into `NAME/VERSION`, and Spack into `NAME-VERSION-HASH`.
+/// By the loaded modules' files. A container may not see those, but EasyBuild and most sites install into
+/// `NAME/VERSION`, and Spack into `NAME-VERSION-HASH`.
 fn module(side: &Side, path: &Text, base: Owner) -> Option<Owner> {
+    let holds_it = |module: &Module| module.prefixes().iter().any(|prefix| path.is_under(side.real(prefix)));
+    if let Some(module) = modules::loaded(side).into_iter().rfind(holds_it) {
+        return Some(Owner { manager: Manager::Module, name: Some(module.name), ..base });
+    }
     let spelled = path.lossy().to_lowercase();
     let owns = |module: &Text| {
         let module = module.lossy().to_lowercase();

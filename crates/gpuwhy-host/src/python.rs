@@ -18,6 +18,7 @@ mod record;
 mod search_path;
 mod sources;
 
+pub(crate) use others::environments_of_the_user;
 use std::time::{Duration, Instant};
 
 pub use extensions::load_of_module;

@@ -3,6 +3,7 @@
 //! Internal to gpuwhy: this crate offers no public API.
 #![forbid(unsafe_code)]
 
+mod commands;
 mod literal;
 mod mark;
 mod names;
@@ -10,6 +11,7 @@ pub mod python;
 pub mod site;
 mod wording;
 
+pub use commands::is_well_known_command;
 pub use mark::{MARKS, Mark, Says, is_marked};
 pub use names::{Release, release_of};
 pub use wording::{Kind, WORDINGS, Wording, may_fit, recognise};

@@ -85,6 +85,7 @@ pub fn build(source: &str, rows: Rows, exit: Exit, symptoms: &mut [Symptom]) -> 
         outcome_line: ending.outcome_line,
         context: ending.context,
         said_after: ending.said_after,
+        passed_over: ending.passed_over.cloned(),
         ending: ending.error.as_ref().map(|error| error.event.clone()),
     };
     (timeline, ending.error.and_then(|error| log.time_of(error.entry)))

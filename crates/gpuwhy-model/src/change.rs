@@ -69,6 +69,11 @@ pub enum Change {
     KeepStdio,
     /// Only with `--allow-install`.
     Install(Install),
+    /// A call of the site's `module` command. With both names it is a swap.
+    Module {
+        unload: Option<String>,
+        load: Option<String>,
+    },
 }
 
 /// Something in a directory of gpuwhy's own. The name is relative, and may have directories in it.
@@ -90,6 +95,11 @@ pub enum Usage {
     First(String),
     /// As the last entry of a list, after a prefix such as `-Djava.io.tmpdir=`.
     Last(String),
+    /// The variable names one file in it, which has this effect.
+    File {
+        name: Text,
+        effect: String,
+    },
 }
 
 static KEYWORDS: [(&str, Change); 5] = [
@@ -181,6 +191,21 @@ impl Change {
         matches!(self, Change::Runpath { .. } | Change::Rewrite { .. })
     }
 
+    /// The shell line for a `Module`. `None` also for a name that the command would take for an option.
+    pub fn module_command(&self) -> Option<String> {
+        let (verb, names) = match self {
+            Change::Module { unload: Some(old), load: Some(new) } => ("swap", vec![old, new]),
+            Change::Module { unload: Some(old), load: None } => ("unload", vec![old]),
+            Change::Module { unload: None, load: Some(new) } => ("load", vec![new]),
+            _ => return None,
+        };
+        let words = Vec::from_iter(names.iter().map(|name| Text::new(name).quoted()));
+        names
+            .iter()
+            .all(|name| !name.is_empty() && !name.starts_with('-'))
+            .then(|| format!("module {verb} {}", words.join(" ")))
+    }
+
     /// Its word for `run --with`, if no shell line can make it.
     pub fn keyword(&self) -> Option<&'static str> {
         KEYWORDS.iter().find(|(_, change)| change == self).map(|(word, _)| *word)
@@ -195,7 +220,14 @@ impl Change {
         let head = String::from_utf8_lossy(&text.bytes()[..at.unwrap_or(text.bytes().len())]);
         let value = at.map(|at| Text::from_bytes(&text.bytes()[at + 1..]));
         let (verb, name) = head.split_once(':').unwrap_or(("set", &head));
+        let module = |unload: Option<&str>, load: Option<&str>| {
+            let change = Change::Module { unload: unload.map(String::from), load: load.map(String::from) };
+            change.module_command().map(|_| change)
+        };
         match (verb, value) {
+            ("module", None) => module(None, Some(name)),
+            ("unload", None) => module(Some(name), None),
+            ("swap", Some(new)) => module(Some(name), Some(&new.lossy())),
             _ if !is_variable_name(name) => None,
             ("set", Some(value)) => Some(Change::set(name, value)),
             ("unset", None) => Some(Change::unset(name)),
@@ -208,7 +240,7 @@ impl Change {
         }
         .ok_or_else(|| {
             let words = KEYWORDS.each_ref().map(|(word, _)| *word).join(", ");
-            format!("expected NAME=VALUE, unset:NAME, remove:NAME=ENTRY, prepend:NAME=ENTRY, append:NAME=ENTRY, limit:NAME=NUMBER, or one of {words}")
+            format!("expected NAME=VALUE, unset:NAME, remove:NAME=ENTRY, prepend:NAME=ENTRY, append:NAME=ENTRY, limit:NAME=NUMBER, module:NAME, unload:NAME, swap:OLD=NEW, or one of {words}")
         })
     }
 
@@ -221,6 +253,7 @@ impl Change {
         let entry = |prefix: &str| Text::from_bytes([prefix.as_bytes(), path.bytes()].concat());
         match usage {
             Usage::Value => Change::set(variable, path),
+            Usage::File { name, .. } => Change::set(variable, path.join(name)),
             Usage::First(prefix) => Change::prepend(variable, &entry(prefix)),
             Usage::Last(prefix) => Change::append(variable, &entry(prefix)),
         }
@@ -254,6 +287,8 @@ impl fmt::Display for Change {
             Change::Remove { variable, entry } => write!(f, "{entry} taken out of {variable}"),
             Change::Prepend { variable, entry } => write!(f, "{entry} first in {variable}"),
             Change::Append { variable, entry } => write!(f, "{entry} added to {variable}"),
+            Change::Module { .. } => f.write_str(&self.module_command().unwrap_or_default()),
+            Change::Directory { usage: Usage::File { effect, .. }, .. } => f.write_str(effect),
             Change::Directory { contents, variable, path, .. } => match &contents[..] {
                 [] => write!(f, "{variable} pointing at an empty directory below {}", path.dir()),
                 [Content::Link { target, .. }] => write!(f, "{target} put first through {variable}"),
@@ -284,6 +319,8 @@ mod tests {
         assert_eq!(parse("remove:PATH=/a"), Some(Change::remove("PATH", &"/a".into())));
         assert_eq!(parse("limit:nofile=64"), Some(Change::Limit { name: "nofile".into(), soft: Some(64) }));
         assert_eq!(parse("roomy-shm").unwrap().keyword(), Some("roomy-shm"));
+        assert_eq!(parse("swap:gcc/9=gcc/12").unwrap().to_string(), "module swap gcc/9 gcc/12");
+        assert_eq!(["module:", "module:--force", "swap:a"].map(parse), [const { None }; 3]);
         assert_eq!(["A", "=b", "unset:A=b", "limit:as=much", "a b=c", ""].map(parse), [const { None }; 6]);
     }
 

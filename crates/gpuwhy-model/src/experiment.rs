@@ -103,6 +103,9 @@ impl fmt::Display for Difference {
         match (kind.as_str(), good, bad) {
             ("path-entry", None, Some(entry)) => write!(f, "{name} has {entry}, which the good one has not"),
             ("path-entry", Some(entry), _) => write!(f, "{name} lacks {entry}"),
+            ("module", Some(good), Some(bad)) => write!(f, "the module {bad} is loaded, and not {good}"),
+            ("module", Some(good), None) => write!(f, "the module {good} is not loaded"),
+            ("module", None, Some(bad)) => write!(f, "the module {bad} is loaded, which the good one has not"),
             ("path-order", Some(good), _) => write!(f, "{name} is in another order than {good}"),
             ("limit", Some(good), Some(bad)) => write!(f, "the soft limit {name} is {bad}, and not {good}"),
             ("variable", None, Some(_)) => write!(f, "{name} is set, to {}", or_unset(bad)),

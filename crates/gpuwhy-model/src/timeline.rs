@@ -24,6 +24,9 @@ pub struct Timeline {
     pub context: Vec<Line>,
     /// What the program last said in plain words, if that was after the ending.
     pub said_after: Option<Line>,
+    /// An error that only the script's own "done", or its status of 0, came after.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub passed_over: Option<Event>,
     /// The errors that only report the ending, innermost first.
     pub wrappers: Vec<Event>,
     /// Whether more than the ending itself shows that the job failed: its status, a wrapper or a footer.
@@ -48,7 +51,7 @@ impl Timeline {
 
     /// All the lines that it holds of the output.
     pub fn lines(&self) -> impl Iterator<Item = &Line> {
-        let events = self.ending.iter().chain(&self.wrappers).flat_map(|event| &event.lines);
+        let events = self.ending.iter().chain(&self.wrappers).chain(&self.passed_over).flat_map(|event| &event.lines);
         let earlier = self.earlier.iter().map(|attempt| &attempt.line);
         self.context.iter().chain(events).chain(&self.outcome_line).chain(&self.said_after).chain(earlier)
     }

@@ -27,3 +27,9 @@ pub fn suspicion(name: &str) -> u8 {
         _ => 4,
     }
 }
+
+/// A module's name without its version: `FFTW` of `FFTW/3.3.10`, and of Spack's `FFTW-3.3.10-gcc-12.2.0-abcdefg`.
+pub fn module_product(name: &str) -> &str {
+    let version = name.match_indices('-').find(|(at, _)| name[at + 1..].starts_with(|c: char| c.is_ascii_digit()));
+    &name[..name.rfind('/').or(version.map(|(at, _)| at)).unwrap_or(name.len())]
+}

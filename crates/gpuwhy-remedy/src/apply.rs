@@ -10,7 +10,7 @@ use rustix::fs::{Mode, OFlags};
 use rustix::mount::{MountFlags, MountPropagationFlags};
 use rustix::process::{Resource, Rlimit};
 
-use crate::sys;
+use crate::{modules, sys};
 
 const SHM: &str = "/dev/shm";
 const IPC_LIMITS: [&str; 5] = ["sem", "shmmni", "shmall", "shmmax", "msgmni"];
@@ -18,8 +18,11 @@ const IPC_LIMITS: [&str; 5] = ["sem", "shmmni", "shmall", "shmmax", "msgmni"];
 /// The caller must be single-threaded. A `Directory` must exist already, and `KeepStdio` is the observer's job.
 pub fn apply(changes: &[Change]) -> Result<()> {
     enter_namespaces(changes)?;
-    for change in changes {
+    let is_module = |change: &Change| matches!(change, Change::Module { .. });
+    for group in changes.chunk_by(|one, next| is_module(one) && is_module(next)) {
+        let change = &group[0];
         match change {
+            Change::Module { .. } => apply(&modules::as_variables(group)?)?,
             Change::Limit { name, soft } => set_limit(name, *soft)?,
             Change::FreshShm { roomy } => mount_shm(*roomy).with_context(|| format!("cannot mount on {SHM}"))?,
             Change::FreshIpc { roomy } => fresh_ipc(*roomy).context("cannot make an IPC namespace")?,

@@ -27,7 +27,12 @@ pub fn bisect(runner: &mut dyn Runner, gap: &Gap, level: Level) -> Result<(Findi
     }
     let mut fails_with = |bad: &[usize]| {
         let setup = Setup { changes: gap.leaving(bad), level, ..Setup::default() };
-        runner.run(&setup).map(|outcome| !outcome.passed)
+        let leaves_a_module = bad.iter().any(|index| gap.differences[*index].kind == "module");
+        match runner.run(&setup) {
+            // Another module cannot be loaded without that one.
+            Err(Halt::Cannot(_)) if leaves_a_module => Ok(true),
+            outcome => outcome.map(|outcome| !outcome.passed),
+        }
     };
     if gap.differences.is_empty() || fails_with(&[])? {
         return Ok((Finding::Elsewhere, first.report));

@@ -6,6 +6,7 @@ mod apply;
 pub mod bisect;
 mod install;
 mod keeper;
+mod modules;
 mod pairs;
 pub mod proof;
 pub mod repair;
@@ -14,6 +15,7 @@ mod sys;
 
 pub use apply::apply;
 pub use install::{MOST_BYTES, Store};
+pub use modules::shell;
 pub use rerun::{Budget, Halt, Lab, Outcome, Passing, Runner, Setup, Stdin};
 
 #[cfg(test)]

@@ -9,6 +9,7 @@ mod job;
 mod loader;
 mod python;
 mod resources;
+mod shell;
 
 use gpuwhy_model::Layer;
 
@@ -23,6 +24,7 @@ pub struct Section {
 }
 
 pub static SECTIONS: &[Section] = &[
+    Section { title: "The shell and modules", causes: shell::CAUSES, picture: |_| Vec::new() },
     Section { title: "Files and run-time compilation", causes: files::CAUSES, picture: files::picture },
     Section { title: "The dynamic loader", causes: loader::CAUSES, picture: loader::picture },
     Section { title: "Python environments", causes: python::CAUSES, picture: python::picture },

@@ -16,7 +16,7 @@ use crate::engine::case::Case;
 use crate::engine::description::cite;
 use crate::engine::hypotheses::Results;
 use crate::engine::ranking::rank;
-use crate::support::{frameworks, scheduler, waiting};
+use crate::support::{frameworks, origins, scheduler, waiting};
 
 /// What is known apart from the causes, and the evidence for it.
 pub struct Conclusion {
@@ -30,7 +30,8 @@ pub fn of(case: &Case, results: Results, given: Option<Conclusion>) -> Report {
     let evidence = case.evidence;
     let (run, timeline) = (evidence.run.as_ref(), evidence.output.timeline.as_ref());
     let is_survey = evidence.survey.is_some() && evidence.inspection.is_none();
-    let ranked = rank(case, results.assessed);
+    let mut ranked = rank(case, results.assessed);
+    ranked.causes.iter_mut().chain(&mut ranked.hazards).for_each(|finding| origins::trace(case, finding));
     let conclusion = given.unwrap_or_else(|| conclusion(case, results.against_the_program));
     let mut report = Report {
         schema: SCHEMA,
@@ -65,6 +66,10 @@ pub fn of(case: &Case, results: Results, given: Option<Conclusion>) -> Report {
     grounds.extend(waiting::odd_rank(case));
     grounds.extend(evidence.job.iter().map(scheduler::summary));
     report.notes.extend(timeline.iter().flat_map(|timeline| &timeline.earlier).map(earlier_attempt));
+    if case.ending.passed_over.is_some() {
+        let note = "the script went on after this error and ended as if all were well; `set -e` makes it stop there";
+        report.notes.push(note.into());
+    }
     report.notes.extend(waiting::may_all_spin(case).filter(|_| report.causes.is_empty()));
     report.notes.extend(is_survey.then(|| frameworks::without_a_driver(case)).flatten());
     let is_open = matches!(report.verdict, Verdict::Undetermined | Verdict::Candidates);
@@ -93,7 +98,11 @@ fn conclusion(case: &Case, from_rules: Vec<Statement>) -> Conclusion {
         JobOutcome::Succeeded if case.evidence.run.is_some() => said(Situation::NothingFailed, None, vec![]),
         JobOutcome::Succeeded => {
             let mark = marked.map(|line| Statement::quoting("the output ends with a sign of success", line));
-            said(Situation::NothingFailed, Some("the job succeeded"), Vec::from_iter(mark))
+            let summary = match case.ending.passed_over {
+                Some(_) => "the job's script ran to its end, but one of its steps reported an error",
+                None => "the job succeeded",
+            };
+            said(Situation::NothingFailed, Some(summary), Vec::from_iter(mark))
         }
         JobOutcome::Unknown if case.evidence.run.is_none() => {
             let last =
@@ -110,8 +119,10 @@ fn conclusion(case: &Case, from_rules: Vec<Statement>) -> Conclusion {
 }
 
 fn real_error(case: &Case) -> Option<RealError> {
-    let error = case.ending.error?;
-    let lines = case.evidence.output.timeline.as_ref()?.quoted();
+    let (error, lines) = match (case.ending.error, case.ending.passed_over) {
+        (Some(error), _) => (error, case.evidence.output.timeline.as_ref()?.quoted()),
+        (None, passed_over) => (passed_over?, passed_over?.lines.iter().collect()),
+    };
     let text = Vec::from_iter(lines.iter().map(|line| &*line.text)).join("\n");
     lines.first().map(|first| RealError {
         text,

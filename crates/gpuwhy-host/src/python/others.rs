@@ -49,18 +49,13 @@ pub fn find(side: &Side, question: &OtherPythons) -> Answer<OtherPythons> {
 fn candidates(side: &Side, script: Option<&Text>) -> Vec<(Text, FoundAs)> {
     let inside = |prefix: &Text| side.absolute(prefix).join("bin/python");
     let active = side.active_environments().map(inside);
-    let roots = project::roots(side, script.unwrap_or(&side.context.cwd));
-    let of_the_project =
-        roots.iter().flat_map(|root| side.root.list(root).into_iter().take(512)).filter(|it| side.is_environment(it));
+    let of_the_project = of_the_project(side, script.unwrap_or(&side.context.cwd)).into_iter();
     let first = |name| side.programs_named(name).into_iter().next();
     let behind_pip = ["pip", "pip3"].into_iter().filter_map(first).map(|pip| match pip.dir().name() == "shims" {
         true => pip.dir().join("python"),
         false => pip,
     });
-    let home = side.variable("HOME").cloned().unwrap_or_default();
-    let listed = side.text(home.join(".conda/environments.txt"));
-    let collected = COLLECTIONS.iter().flat_map(|directory| side.root.list(home.join(directory)));
-    let elsewhere = listed.lines().map(Text::from).chain(collected).map(|prefix| inside(&prefix));
+    let elsewhere = collected(side).into_iter().map(|prefix| inside(&prefix));
     let on_path = ["python", "python3"].into_iter().flat_map(|name| side.programs_named(name));
 
     let above =
@@ -74,4 +69,21 @@ fn candidates(side: &Side, script: Option<&Text>) -> Vec<(Text, FoundAs)> {
     all.extend(behind_pip.map(|pip| (pip, FoundAs::BehindPip)));
     all.extend(on_path.chain(elsewhere).map(|python| (python, FoundAs::Elsewhere)));
     all
+}
+
+/// The project's environments, and then those that tools keep for the user.
+pub fn environments_of_the_user(side: &Side) -> Vec<Text> {
+    [of_the_project(side, &side.context.cwd), collected(side)].concat()
+}
+
+fn of_the_project(side: &Side, file: &Text) -> Vec<Text> {
+    let entries = project::roots(side, file).into_iter().flat_map(|root| side.root.list(root).into_iter().take(512));
+    entries.filter(|it| side.is_environment(it)).collect()
+}
+
+fn collected(side: &Side) -> Vec<Text> {
+    let home = side.variable("HOME").cloned().unwrap_or_default();
+    let listed = side.text(home.join(".conda/environments.txt"));
+    let kept = COLLECTIONS.iter().flat_map(|directory| side.root.list(home.join(directory)));
+    listed.lines().map(Text::from).chain(kept).collect()
 }

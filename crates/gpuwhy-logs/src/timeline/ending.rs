@@ -35,6 +35,7 @@ pub struct Ending<'a> {
     pub error: Option<Error<'a>>,
     pub context: Vec<Line>,
     pub said_after: Option<Line>,
+    pub passed_over: Option<&'a Event>,
     pub wrappers: Vec<&'a Event>,
     /// The failures that were not survived, earliest first.
     pub gathered: Vec<&'a Entry>,
@@ -54,7 +55,13 @@ impl<'a> Ending<'a> {
         if gathered.is_empty() && exit == Exit::Unknown {
             let mark = success(log, entries, end);
             let outcome = if mark.is_some() { JobOutcome::Succeeded } else { JobOutcome::Unknown };
-            return Ending { outcome, outcome_line: mark.map(|mark| log.line(mark.rows.start)), ..Ending::default() };
+            let passed_over = mark.and_then(|mark| passed_over(log, entries, mark));
+            return Ending {
+                outcome,
+                outcome_line: mark.map(|mark| log.line(mark.rows.start)),
+                passed_over,
+                ..Ending::default()
+            };
         }
 
         let chosen = choose(&gathered);
@@ -75,6 +82,7 @@ impl<'a> Ending<'a> {
             context: error.as_ref().map(|error| context(log, &gathered, error)).unwrap_or_default(),
             said_after: error.as_ref().and_then(|error| said_after(log, entries, error)),
             error,
+            passed_over: None,
             wrappers,
             gathered,
         }
@@ -299,6 +307,18 @@ fn context(log: &Log, gathered: &[&Entry], error: &Error) -> Vec<Line> {
         }
     }
     lines
+}
+
+/// A script says "done", and exits with 0, whatever became of its last step.
+fn passed_over<'a>(log: &Log, entries: &'a [Entry], mark: &Entry) -> Option<&'a Event> {
+    let before = entries.iter().rev().skip_while(|entry| !std::ptr::eq(*entry, mark));
+    let mut near =
+        before.take_while(|it| it.says != Some(Says::Finished) && it.work_until(mark.clock.start) < OUTLIVES_A_LINE);
+    let is_serious = |entry: &&Entry| {
+        entry.weight() >= Some(Weight::Exception)
+            || (entry.weight() == Some(Weight::Error) && log.first_row(entry).is_known_error())
+    };
+    near.find(is_serious)?.failure.as_ref()
 }
 
 /// The mark that says that the run succeeded.

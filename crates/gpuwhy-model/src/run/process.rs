@@ -301,6 +301,10 @@ impl Process {
     }
 }
 
+pub fn is_shell(program: &str) -> bool {
+    ["sh", "bash", "dash", "zsh", "ksh", "csh", "tcsh"].contains(&program)
+}
+
 /// Whether a file name is a shared library's: `x.so` or `x.so.1.2`.
 pub fn is_library_name(name: &str) -> bool {
     name.rsplit_once(".so").is_some_and(|(stem, version)| {

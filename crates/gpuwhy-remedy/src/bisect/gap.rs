@@ -2,7 +2,14 @@
 
 use std::collections::BTreeSet;
 
-use gpuwhy_model::{Change, Context, Difference, Text, Unchecked, is_masked, is_path_list, is_per_session, suspicion};
+use gpuwhy_model::{
+    Change, Context, Difference, Environment, Text, Unchecked, is_masked, is_path_list, is_per_session, module_product,
+    suspicion,
+};
+
+use crate::modules;
+
+const LOADED: &str = "LOADEDMODULES";
 
 pub struct Gap {
     /// Most suspect first.
@@ -20,6 +27,7 @@ enum Part {
     Entry(String, Text),
     Order(String),
     Limit(String, Option<u64>),
+    Module(Change),
 }
 
 fn value<'a>(context: &'a Context, name: &str) -> Option<&'a Text> {
@@ -75,10 +83,45 @@ impl Gap {
         Gap { differences, left_out, parts, good: good.clone(), bad: bad.clone() }
     }
 
+    /// As `between`, where `bad` is this process's. Modules that differ are differences of their own, and the variables
+    /// that they set are none. To know which those are, the modules are really loaded, in a shell apart.
+    pub fn with_modules(
+        good: &Context,
+        bad: &Context,
+        spared: &[String],
+        masked: impl Fn(Environment) -> anyhow::Result<Environment>,
+    ) -> Gap {
+        let modules = modules::between(&entries(good, LOADED), &entries(bad, LOADED));
+        if modules.is_empty() || spared.iter().any(|name| name == LOADED) {
+            return Gap::between(good, bad, spared);
+        }
+        let environment = match modules::variables_after(&modules).and_then(masked) {
+            Ok(environment) => environment,
+            Err(error) => {
+                let mut gap = Gap::between(good, bad, spared);
+                gap.left_out.push(Unchecked { what: "the modules as wholes".into(), why: error.to_string() });
+                return gap;
+            }
+        };
+        let mut gap = Gap::between(good, &Context { environment, ..bad.clone() }, &[spared, &[LOADED.into()]].concat());
+        let difference = |change: &Change| match change {
+            Change::Module { unload, load } => {
+                let name = load.iter().chain(unload).next().map_or("", |name| module_product(name));
+                Some(Difference::new("module", name, load.clone(), unload.clone()))
+            }
+            _ => None,
+        };
+        gap.differences.splice(0..0, modules.iter().filter_map(difference));
+        gap.parts.splice(0..0, modules.into_iter().map(Part::Module));
+        gap
+    }
+
     /// The changes that undo every difference but those with these indices.
     pub fn leaving(&self, left: &[usize]) -> Vec<Change> {
         let undone: Vec<&Part> =
             self.parts.iter().enumerate().filter(|(index, _)| !left.contains(index)).map(|(_, part)| part).collect();
+        let has_modules = matches!(self.parts.first(), Some(Part::Module(_)));
+        let lacks_a_module = left.iter().any(|index| matches!(self.parts[*index], Part::Module(_)));
         let mut changes: Vec<Change> = Vec::new();
         for part in &undone {
             let change = match part {
@@ -86,6 +129,13 @@ impl Gap {
                 Part::Variable(name) => {
                     value(&self.good, name).map_or(Change::unset(name), |good| Change::set(name, good))
                 }
+                Part::Module(change) => change.clone(),
+                // A whole list would bring back the entries of the modules that are left out.
+                Part::Entry(name, entry) if has_modules => match entries(&self.good, name).contains(entry) {
+                    true => Change::prepend(name, entry),
+                    false => Change::remove(name, entry),
+                },
+                Part::Order(_) if has_modules && lacks_a_module => continue,
                 Part::Entry(name, _) | Part::Order(name) => self.list(name, &undone),
             };
             changes.extend((!changes.contains(&change)).then_some(change));

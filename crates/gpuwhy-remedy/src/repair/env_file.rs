@@ -2,6 +2,8 @@
 
 use gpuwhy_model::{Change, Text, is_variable_name, printable, separator, ulimit};
 
+use crate::modules;
+
 /// The start of every file that gpuwhy may add to.
 pub const MARK: &str = "# Written by gpuwhy fix.";
 
@@ -36,10 +38,9 @@ fn word(text: &Text) -> Vec<u8> {
 pub fn lines(change: &Change) -> Vec<u8> {
     let line = |start: String, value: &Text| [start.as_bytes(), &word(value), b"\n"].concat();
     let Some(name) = change.variable() else {
-        return if let Change::Limit { name, soft } = change {
-            (ulimit(name, *soft) + "\n").into()
-        } else {
-            Vec::new()
+        return match change {
+            Change::Limit { name, soft } => (ulimit(name, *soft) + "\n").into(),
+            _ => modules::line(change).map(|line| line + "\n").unwrap_or_default().into(),
         };
     };
     let gap = if separator(name) == b' ' { "' '" } else { ":" };
@@ -69,8 +70,10 @@ pub fn extended(existing: &[u8], title: &str, lines: &[u8]) -> Vec<u8> {
         Some(b'\n') => {}
         Some(_) => text.push(b'\n'),
     }
-    if has(lines, "_gpuwhy_edit ") && !has(existing, "_gpuwhy_edit() {") {
-        text.extend(format!("\n{LIST_EDITOR}").bytes());
+    for (name, function) in [("_gpuwhy_edit", LIST_EDITOR), ("_gpuwhy_module", modules::FUNCTION)] {
+        if has(lines, &format!("{name} ")) && !has(existing, &format!("{name}() {{")) {
+            text.extend(format!("\n{function}").bytes());
+        }
     }
     text.extend(format!("\n# {}\n", printable(title).replace('\n', " ")).bytes());
     [&text, lines].concat()

@@ -37,6 +37,13 @@ pub struct Relation {
     pub report: Option<Statement>,
 }
 
+impl Case<'_> {
+    /// For a rule to choose among events, and to spare a costly question about one that cannot matter.
+    pub fn attribution(&self, hypothesis: &Hypothesis) -> Attribution {
+        attribute(self, hypothesis).reason.attribution()
+    }
+}
+
 pub fn attribute(case: &Case, hypothesis: &Hypothesis) -> Relation {
     let unreported = |reason| Relation { reason, report: None };
     let Relation { reason, report } = match hypothesis.event {
@@ -104,6 +111,10 @@ fn of_message(case: &Case, hypothesis: &Hypothesis, symptom: &Symptom) -> Reason
         Place::Ending if hypothesis.may_end_a_hang && ending.error_before.is_some() => Reason::MayHaveHung,
         Place::Ending if may_not_be_the_end(case, symptom) => Reason::MayHaveGoneOn,
         Place::Ending if ending.error.is_some() => Reason::IsTheError,
+        Place::Survived if hypothesis.lasts && ending.is_failure() => match spoken_of(case, hypothesis, None) {
+            Some(reason @ (Reason::NamedByTheError | Reason::ErrorFollowsFromIt)) => reason,
+            _ => Reason::ProgressFollows,
+        },
         Place::Survived | Place::EarlierAttempt => Reason::ProgressFollows,
         _ if !ending.is_failure() && !ending.is_excerpt => Reason::JobSucceeded,
         Place::Handled if !ending.is_failure() => Reason::Handled,
@@ -158,6 +169,7 @@ fn is_adjacent(case: &Case, line: &Line) -> bool {
 /// A message that the job made no progress after, and that the final error does not speak of.
 fn before_the_error(case: &Case, need: Need, is_adjacent: bool) -> Reason {
     match (case.ending.nature, need) {
+        (_, Need::Required) if is_adjacent && case.ending.misses_a_file() => Reason::OutputWasMissed,
         (Nature::Logic, _) => Reason::ErrorIsAboutSomethingElse,
         (Nature::Uninformative, Need::Required) => Reason::FailedRightAfter,
         (Nature::Uninformative, Need::Probed) => Reason::MayHaveGoneOn,
@@ -243,7 +255,8 @@ fn of_step(case: &Case, hypothesis: &Hypothesis, process: &Process, step: Option
         }
         _ => Relation { reason: unreported(case, hypothesis, process, step, spoken.is_some()), report: None },
     };
-    let is_overtaken = reason.attribution() <= Attribution::LedTo && superseded(case, process);
+    let is_overtaken =
+        reason.attribution() <= Attribution::LedTo && reason != Reason::OutputWasMissed && superseded(case, process);
     Relation { reason: if is_overtaken { Reason::OtherProcessFailedLater } else { reason }, report }
 }
 

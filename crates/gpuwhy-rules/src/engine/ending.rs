@@ -22,6 +22,8 @@ const EVERYDAY: Topic = Topic::new(&[
     "config file",
     "no space left",
 ]);
+const ABSENT_FILE: Topic =
+    Topic::new(&["no such file", "filenotfounderror", "cannot open", "can't open", "could not open"]);
 /// Python's exceptions about values and logic. The machine does not raise these.
 const LOGIC_ERRORS: [&str; 16] = [
     "AssertionError",
@@ -50,6 +52,8 @@ pub struct Ending<'a> {
     pub outcome: JobOutcome,
     /// Only where the job did not succeed.
     pub error: Option<&'a Event>,
+    /// The last error of a script that went on from it, and ended with a status of 0.
+    pub passed_over: Option<&'a Event>,
     pub nature: Nature,
     /// The recognised messages within the error.
     pub symptoms: Vec<&'a Symptom>,
@@ -92,6 +96,9 @@ impl<'a> Ending<'a> {
         let is_timed_out = evidence.run.as_ref().is_some_and(|run| run.failure == Some(Failure::TimedOut));
         let is_our_doing = |error: &Event| is_timed_out && matches!(error.form, Form::Signal | Form::Scheduler);
         let error = timeline.and_then(|it| it.ending.as_ref());
+        let is_by_a_script = evidence.job.as_ref().is_some_and(|record| record.state == "COMPLETED");
+        let passed_over = error.filter(|error| is_by_a_script && error.weight >= Weight::Error);
+        let passed_over = passed_over.or(timeline.and_then(|it| it.passed_over.as_ref()));
         let error = error.filter(|error| outcome != JobOutcome::Succeeded && !is_our_doing(error));
         let is_error = |it: &&Symptom| matches!(it.role, Role::Error | Role::Bug) && !it.soft;
         let error_before = evidence.output.symptoms.iter().filter(is_error).find(|it| it.place == Place::Before);
@@ -106,11 +113,27 @@ impl<'a> Ending<'a> {
             .zip(timeline.and_then(|it| it.said_after.as_ref()))
             .is_some_and(|(error, last)| error.weight <= Weight::Error && OWN_TROUBLE.is_in(&Words::of(&last.text)));
         let nature = nature(outcome, error, &symptoms, &words);
-        Ending { outcome, error, nature, symptoms, error_before, has_later_complaint, is_timed_out, is_excerpt, words }
+        Ending {
+            outcome,
+            error,
+            passed_over,
+            nature,
+            symptoms,
+            error_before,
+            has_later_complaint,
+            is_timed_out,
+            is_excerpt,
+            words,
+        }
     }
 
     pub fn is_failure(&self) -> bool {
         matches!(self.outcome, JobOutcome::Failed | JobOutcome::Cancelled)
+    }
+
+    /// Whether the error is only that a file is not there, as after a step that should have written it.
+    pub fn misses_a_file(&self) -> bool {
+        matches!(self.nature, Nature::Logic | Nature::Everyday | Nature::Unrecognised) && ABSENT_FILE.is_in(&self.words)
     }
 
     pub fn words(&self) -> &Words {
@@ -137,6 +160,7 @@ fn outcome(evidence: &Evidence) -> JobOutcome {
     }
     if let Some(record) = &evidence.job {
         match &*record.state {
+            "COMPLETED" if died_in_its_last_step(evidence) => return JobOutcome::Failed,
             "COMPLETED" => return JobOutcome::Succeeded,
             "CANCELLED" => return JobOutcome::Cancelled,
             // A command can fail, or be told to stop, while its job is still on the books.
@@ -159,6 +183,17 @@ fn outcome(evidence: &Evidence) -> JobOutcome {
         None if evidence.inspection.is_some() => JobOutcome::Running,
         None => printed,
     }
+}
+
+/// A script's status is that of its last command, which is often an `echo`. The output then knows better, if it ends
+/// with an error that no process outlives, or with a known one and no work before it.
+fn died_in_its_last_step(evidence: &Evidence) -> bool {
+    let Some(timeline) = evidence.output.timeline.as_ref().filter(|it| it.outcome == JobOutcome::Failed) else {
+        return false;
+    };
+    let is_known =
+        evidence.output.symptoms.iter().any(|it| it.place == Place::Ending && it.role == Role::Error && !it.soft);
+    timeline.ending.as_ref().is_some_and(|error| error.weight == Weight::Fatal || (is_known && !timeline.has_progress))
 }
 
 /// Without the source lines that a traceback quotes.

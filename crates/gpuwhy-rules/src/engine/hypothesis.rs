@@ -116,6 +116,7 @@ pub struct Hypothesis<'a> {
     pub(super) leads_to: Vec<Kind>,
     pub(super) topics: Vec<Topic>,
     pub(super) degrades: bool,
+    pub(super) lasts: bool,
     pub(super) may_end_a_hang: bool,
     pub(super) is_worth_a_warning: bool,
 }
@@ -138,6 +139,7 @@ impl<'a> Hypothesis<'a> {
             leads_to: Vec::new(),
             topics: Vec::new(),
             degrades: false,
+            lasts: false,
             may_end_a_hang: false,
             is_worth_a_warning: true,
         }
@@ -218,6 +220,11 @@ impl<'a> Hypothesis<'a> {
     /// A job that goes on after it runs without its GPUs, its fast network or its other ranks.
     pub fn degrading(self) -> Self {
         Hypothesis { degrades: true, ..self }
+    }
+
+    /// Its effect lasts, as that of a script's step does. Work after it does not clear it of an error that follows from it.
+    pub fn lasting(self) -> Self {
+        Hypothesis { lasts: true, ..self }
     }
 
     /// It stops a job that hangs as readily as one that works, so an error just before it may be the real cause.

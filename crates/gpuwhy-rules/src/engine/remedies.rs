@@ -20,6 +20,9 @@ impl Case<'_> {
         if changes.is_empty() || !changes.iter().filter_map(Change::variable).all(is_variable_name) {
             return None;
         }
+        if changes.iter().any(|change| matches!(change, Change::Module { .. }) && change.module_command().is_none()) {
+            return None;
+        }
         let set_inside = |name: &&str| self.variable(who, name) != self.variable(Who::Shell, name);
         let place = changes.iter().filter_map(Change::variable).find(set_inside);
         let place = place.map(|name| format!(", in the script or launcher that sets {name}")).unwrap_or_default();
@@ -47,6 +50,13 @@ pub fn shell_line(case: &Case, who: Who, changes: &[Change]) -> String {
             }
             Change::Append { entry, .. } => {
                 steps.push(format!("export {variable}=${{{variable}:+\"${variable}\"{gap}}}{}", entry.quoted()))
+            }
+            Change::Module { .. } => {
+                let line = change.module_command().unwrap_or_default();
+                match (steps.last_mut(), line.strip_prefix("module load")) {
+                    (Some(last), Some(name)) if last.starts_with("module load") => *last += name,
+                    _ => steps.push(line),
+                }
             }
             Change::Limit { name, soft } => steps.push(gpuwhy_model::ulimit(&name, soft)),
             Change::Runpath { .. } | Change::Rewrite { .. } => {

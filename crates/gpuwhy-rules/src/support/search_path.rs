@@ -89,14 +89,6 @@ pub fn prefer(case: &Case, who: Who, mut description: Description, object: &Obje
         Reason::LibraryPath { entry } => {
             let mut others = object.losers.iter().filter(|loser| loser.unfit.is_none());
             let is_next = others.next().is_some_and(|next| next.copy.path == *better);
-            if let Some(Owner { manager: Manager::Module, name: Some(name), .. }) = owner(case, who, &winner.path) {
-                let unload = format!("module unload {}", Text::new(name).quoted());
-                description = if is_next {
-                    description.remedy(Remedy::new("unload the module that adds it").command(unload))
-                } else {
-                    description
-                };
-            }
             let title = format!("take {entry} out of {PATH}");
             let is_inherited = case.variable(Who::Shell, PATH).is_some_and(|list| list.entries().any(|e| e == *entry));
             // One directory may be on the list in several spellings.

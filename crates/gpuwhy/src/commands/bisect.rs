@@ -31,12 +31,17 @@ pub fn run(options: cli::Bisect, inherited: &Inherited) -> Result<i32> {
     let good = saved::read(&options.good, options.report.output.as_deref())?;
     let destination = Destination::stdout_or(&options.report)?;
     destination.learn(Private::of(&good));
-    // As a snapshot would have it, so that secrets are left out on both sides alike.
-    let bad = serde_json::from_value(redact::saved(&describe_machine(), false)?)?;
     let shell = |evidence: Evidence| {
         evidence.machine.map(|machine| machine.shell).context("the snapshot holds no machine's facts")
     };
-    let gap = Gap::between(&shell(good)?, &shell(bad)?, &options.spare);
+    // As a snapshot would have it, so that secrets are left out on both sides alike.
+    let masked = |evidence: &Evidence| shell(serde_json::from_value(redact::saved(evidence, false)?)?);
+    let here = describe_machine();
+    let gap = Gap::with_modules(&shell(good)?, &masked(&here)?, &options.spare, |environment| {
+        let mut here = here.clone();
+        here.machine.iter_mut().for_each(|machine| machine.shell.environment = environment.clone());
+        Ok(masked(&here)?.environment)
+    });
 
     let report = Report { schema: SCHEMA, unchecked: gap.left_out.clone(), ..Report::default() };
     let mut result = Bisection { report, differences: Vec::new(), groups: Vec::new(), experiment: None, runs: 0 };
@@ -114,11 +119,12 @@ fn search(options: &cli::Bisect, inherited: &Inherited, gap: &Gap, result: &mut 
 fn touches(cause: &Finding, differences: &[Difference]) -> bool {
     let changes = || cause.remedies.iter().flat_map(|remedy| &remedy.changes);
 
-    differences.iter().any(|Difference { name, bad, .. }| {
+    differences.iter().any(|Difference { name, good, bad, .. }| {
         let is_changed = |change: &Change| {
             change.variable() == Some(name) || matches!(change, Change::Limit { name: limit, .. } if limit == name)
         };
         changes().any(is_changed)
+            || good.as_ref() == Some(&cause.subject)
             || (name.len() > 3 && cause.concerns(name))
             || bad.as_ref().is_some_and(|value| value.starts_with('/') && cause.concerns(value))
     })

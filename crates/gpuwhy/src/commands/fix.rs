@@ -158,7 +158,7 @@ fn launcher(plan: &Plan) -> Vec<Text> {
     let sourcing = plan
         .env_file
         .iter()
-        .flat_map(|file| ["/bin/sh".into(), "-c".into(), r#". "$0" && exec "$@""#.into(), file.clone()]);
+        .flat_map(|file| [gpuwhy_remedy::shell().into(), "-c".into(), r#". "$0" && exec "$@""#.into(), file.clone()]);
     sourcing.chain(plan.wrapper.iter().flat_map(|file| ["/bin/sh".into(), file.clone()])).collect()
 }
 

@@ -2,9 +2,7 @@
 
 use gpuwhy_host::Host;
 use gpuwhy_model::facts::{Fact, Facts, LoadOf, Who};
-use gpuwhy_model::{Evidence, Library, Note, Process, Text};
-
-const SHELLS: [&str; 5] = ["sh", "bash", "dash", "zsh", "tcsh"];
+use gpuwhy_model::{Evidence, Library, Note, Process, Text, is_shell};
 
 /// `below` is the last sample of the processes below the command.
 pub fn complete(evidence: &mut Evidence, below: Vec<Process>) {
@@ -33,7 +31,7 @@ fn speaker(evidence: &Evidence, below: Vec<Process>) -> Option<Process> {
     let is_named = |process: &Process| {
         let scripts = process.arguments.iter().skip(1).take(3).filter(|word| word.name().ends_with(".py"));
         let mut names = process.arguments.first().into_iter().chain(scripts).map(Text::name);
-        !SHELLS.contains(&&*process.name()) && names.any(|name| !name.is_empty() && words.contains(&&*name))
+        !is_shell(&process.name()) && names.any(|name| !name.is_empty() && words.contains(&&*name))
     };
     // A launcher has the script among its arguments too, and has loaded less.
     below.into_iter().filter(is_named).max_by_key(|process| process.libraries.len())

@@ -11,7 +11,7 @@ use crate::support::python::failure::{Failure, Lack};
 pub const CAUSE: Cause = Cause::new(CauseId::PythonWrongInterpreter, rule)
     .per_subject()
     .checked_by(broken::check)
-    .beats(&[CauseId::PythonPackageMissing]);
+    .beats(&[CauseId::PythonPackageMissing, CauseId::ModuleNotLoaded, CauseId::CommandMissing]);
 
 const REDIRECT: &str = include_str!("redirect.py");
 
