@@ -88,6 +88,9 @@ pub fn refusal(side: &Side, question: &ModuleRefusal) -> Answer<ModuleRefusal> {
     let (places, requests): (Vec<usize>, Vec<Request>) = numbered.unzip();
     let index = Index::read(side, &requests, &Vec::from_iter(requests.iter().flat_map(|it| &it.load).map(|it| &**it)));
     let mut state = State::of(side, &index, &requests);
+    if index.modules.is_empty() {
+        return Err("MODULEPATH leads to none".into());
+    }
     for (command, request) in places.into_iter().zip(&requests) {
         let before = state.clone();
         let refused = state.refusal(request, question.refused);

@@ -67,13 +67,15 @@ fn conda(side: &Side, path: &Text, base: Owner) -> Option<Owner> {
     Some(Owner { manager: Manager::Conda, name: part(2), version: part(1), prefix, ..base })
 }
 
-/// By the loaded modules' files. A container may not see those, but EasyBuild and most sites install into
-/// `NAME/VERSION`, and Spack into `NAME-VERSION-HASH`.
 fn module(side: &Side, path: &Text, base: Owner) -> Option<Owner> {
     let holds_it = |module: &Module| module.prefixes().iter().any(|prefix| path.is_under(side.real(prefix)));
-    if let Some(module) = modules::loaded(side).into_iter().rfind(holds_it) {
-        return Some(Owner { manager: Manager::Module, name: Some(module.name), ..base });
-    }
+    let name = modules::loaded(side).into_iter().rfind(holds_it).map(|module| module.name);
+    Some(Owner { manager: Manager::Module, name: Some(name.or_else(|| module_by_name(side, path))?), ..base })
+}
+
+/// For a container, which may not see the module files. EasyBuild and most sites install into `NAME/VERSION`, and Spack
+/// into `NAME-VERSION-HASH`.
+pub fn module_by_name(side: &Side, path: &Text) -> Option<String> {
     let spelled = path.lossy().to_lowercase();
     let owns = |module: &Text| {
         let module = module.lossy().to_lowercase();
@@ -83,8 +85,7 @@ fn module(side: &Side, path: &Text, base: Owner) -> Option<Owner> {
             .iter()
             .any(|joint| spelled.contains(&format!("/{name}{joint}{}", version.split('-').next().unwrap_or(version))))
     };
-    let module = side.variable("LOADEDMODULES")?.entries().find(owns)?;
-    Some(Owner { manager: Manager::Module, name: Some(module.to_string()), ..base })
+    side.variable("LOADEDMODULES")?.entries().find(owns).map(|module| module.to_string())
 }
 
 fn dpkg(side: &Side, path: &Text, base: Owner) -> Option<Owner> {

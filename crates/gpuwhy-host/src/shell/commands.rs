@@ -2,8 +2,8 @@
 
 use std::collections::VecDeque;
 
-use gpuwhy_model::Text;
 use gpuwhy_model::facts::{CommandCopies, CommandElsewhere, NoCommand, Who};
+use gpuwhy_model::{Text, is_shell};
 
 use super::{startup, syntax};
 use crate::python::environments_of_the_user;
@@ -34,7 +34,9 @@ pub fn elsewhere(side: &Side, question: &CommandElsewhere) -> Answer<CommandElse
         ..CommandCopies::default()
     };
     if let Some((script, number)) = &question.called_at {
-        let commands = syntax::commands(side, &side.text(side.absolute(script)));
+        let text = side.text(side.absolute(script));
+        found.is_line_unseen = text.is_empty() && !is_shell(&script.name());
+        let commands = syntax::commands(side, &text);
         let mut there = commands.iter().filter(|it| (it.first_line..=it.last_line).contains(number));
         let defines = |it: &syntax::Command| match &it.words[..] {
             [keyword, function, ..] if keyword == "function" => function.trim_end_matches("()") == name,
@@ -55,7 +57,6 @@ pub fn elsewhere(side: &Side, question: &CommandElsewhere) -> Answer<CommandElse
             _ => None,
         };
         // Redirections count too, so this goes by the line itself.
-        let text = side.text(side.absolute(script));
         let line = (1..).zip(text.lines()).find(|(at, _)| at == number).map_or("", |(_, line)| line);
         let words =
             line.split([' ', '>', '<', '=', '"', '\'']).filter(|word| word.contains('.') && !word.contains('$'));

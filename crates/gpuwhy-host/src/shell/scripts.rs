@@ -19,36 +19,47 @@ struct Start {
     who: Who,
     /// The shell that was told to read it, whatever its first line says.
     shell: Option<String>,
+    cwd: Text,
 }
 
 pub fn of_the_job(side: &Side, question: &JobScripts) -> Answer<JobScripts> {
     let command = side.evidence.run.iter().flat_map(|run| &run.command).cloned();
-    let mut queue = VecDeque::from_iter(started_by(side, &Vec::from_iter(command), Who::Shell));
+    let mut queue = VecDeque::from_iter(started_by(side, &Vec::from_iter(command), Who::Shell, &side.context.cwd));
     let mut failed = Vec::from_iter(side.evidence.processes().iter().filter(|it| it.failed() && it.context.is_some()));
     failed.sort_by_key(|process| process.id);
     for process in failed.into_iter().filter(|it| is_shell(&it.name())) {
-        queue.extend(started_by(&Side::of(side.evidence, process.who())?, &process.arguments, process.who()));
+        let own = Side::of(side.evidence, process.who())?;
+        queue.extend(started_by(&own, &process.arguments, process.who(), &own.context.cwd));
     }
-    queue.extend(question.named.iter().map(|it| Start { text: Err(side.absolute(it)), who: Who::Shell, shell: None }));
+    let named =
+        |it| Start { text: Err(side.absolute(it)), who: Who::Shell, shell: None, cwd: side.context.cwd.clone() };
+    queue.extend(question.named.iter().map(named));
 
     let mut scripts: Vec<Script> = Vec::new();
     for _ in 0..MOST_TRIED {
         let Some(start) = queue.pop_front().filter(|_| scripts.len() < MOST_SCRIPTS) else { break };
         let own = Side { root: side.root.clone(), ..Side::of(side.evidence, start.who)? };
+        let mut cwd = start.cwd.clone();
         let Some((script, commands)) = read(&own, start) else { continue };
         if scripts.iter().any(|known| known.path == script.path && known.setup == script.setup) {
             continue;
         }
         for Command { words, .. } in commands {
             match &words[..] {
+                [first, directory] if first == "cd" && !directory.contains('$') => cwd = cwd.join(directory),
                 [first, file, ..] if first == "source" || first == "." => {
-                    let file = own.absolute(&Text::new(file));
+                    let file = cwd.join(file);
                     // The set-up scripts of conda and of modules are long, and are not the job's.
                     if own.root.metadata(&file).is_ok_and(|it| it.len() < 4096) && file.dir().name() != "profile.d" {
-                        queue.push_back(Start { text: Err(file), who: script.who, shell: script.shell.clone() });
+                        queue.push_back(Start {
+                            text: Err(file),
+                            who: script.who,
+                            shell: script.shell.clone(),
+                            cwd: cwd.clone(),
+                        });
                     }
                 }
-                _ => queue.extend(started_by(&own, &Vec::from_iter(words.iter().map(Text::new)), script.who)),
+                _ => queue.extend(started_by(&own, &Vec::from_iter(words.iter().map(Text::new)), script.who, &cwd)),
             }
         }
         scripts.push(script);
@@ -57,27 +68,27 @@ pub fn of_the_job(side: &Side, question: &JobScripts) -> Answer<JobScripts> {
 }
 
 /// The script that a command line runs, directly or behind launchers.
-fn started_by(side: &Side, words: &[Text], who: Who) -> Option<Start> {
+fn started_by(side: &Side, words: &[Text], who: Who, cwd: &Text) -> Option<Start> {
     if let Some(at) = words.iter().position(|word| is_shell(&word.name())) {
         let (shell, rest) = (Some(words[at].name().into_owned()), &words[at + 1..]);
         let is_option = |word: &&Text| word.bytes().starts_with(b"-") || **word == "pipefail";
         let is_inline =
             rest.iter().take_while(is_option).any(|it| it.lossy().ends_with('c') && !it.lossy().starts_with("--"));
         let given = rest.iter().find(|word| !is_option(word))?;
-        let text = if is_inline { Ok(given.lossy().into_owned()) } else { Err(side.absolute(given)) };
-        return Some(Start { text, who, shell });
+        let text = if is_inline { Ok(given.lossy().into_owned()) } else { Err(cwd.join(given)) };
+        return Some(Start { text, who, shell, cwd: cwd.clone() });
     }
     let is_launched =
         words.first().is_some_and(|it| ["srun", "sbatch", "mpirun", "mpiexec", "exec", "env"].contains(&&*it.name()));
     let is_script = |word: &&Text| {
-        let start = side.root.read(side.absolute(word), 5).unwrap_or_default();
+        let start = side.root.read(cwd.join(word), 5).unwrap_or_default();
         start.starts_with(b"#!") || start.starts_with("\u{feff}#!".as_bytes()) || word.name().ends_with(".sh")
     };
     let called = words.iter().take(if is_launched { words.len() } else { 1 }).find(is_script)?;
-    Some(Start { text: Err(side.absolute(called)), who, shell: None })
+    Some(Start { text: Err(cwd.join(called)), who, shell: None, cwd: cwd.clone() })
 }
 
-fn read(side: &Side, Start { text, who, shell }: Start) -> Option<(Script, Vec<Command>)> {
+fn read(side: &Side, Start { text, who, shell, .. }: Start) -> Option<(Script, Vec<Command>)> {
     let path = text.as_ref().err().map(Text::tidy);
     let text = match text {
         Ok(text) => text,
@@ -100,8 +111,10 @@ fn read(side: &Side, Start { text, who, shell }: Start) -> Option<(Script, Vec<C
     let first_crlf = (1..).zip(text.split('\n')).find(|(number, line)| line.ends_with('\r') && matters(*number, line));
     let interpreter = path.as_ref().filter(|_| is_executed).and_then(|path| interpreter_of(&side.root, path));
     let commands = if shell.is_some() { syntax::commands(side, &text) } else { Vec::new() };
-    let sets_up =
-        |it: &&Command| SETS_UP.contains(&&*it.words[0]) || it.words.iter().take(2).any(|it| it.starts_with("PATH="));
+    let sets_up = |it: &&Command| {
+        SETS_UP.contains(&&*it.words[0])
+            || it.words.iter().take(3).any(|it| ["PATH=", "MODULEPATH="].iter().any(|start| it.starts_with(start)))
+    };
     let setup = commands.iter().filter(sets_up).take(MOST_SETUP).map(|it| SetupCommand {
         first_line: it.first_line,
         last_line: it.last_line,

@@ -4,7 +4,7 @@ use gpuwhy_model::Text;
 use gpuwhy_model::facts::{ModuleSetup, SetBy, Setter};
 
 use super::syntax::{self, Command};
-use crate::{Answer, Side, modules};
+use crate::{Answer, Side, modules, owner};
 
 const OWN_FILES: [&str; 7] =
     [".bashrc", ".bash_profile", ".bash_login", ".profile", ".bash_aliases", ".zshrc", ".zshenv"];
@@ -37,9 +37,12 @@ pub fn setter(side: &Side, SetBy { variable, entry, .. }: &SetBy) -> Answer<SetB
             value.split([':', '{', '}']).any(|it| Text::new(it.trim_end_matches('$')).tidy() == entry)
         })
     };
+    let by_its_name =
+        || Some(Setter::Module { name: owner::module_by_name(side, &entry)?, file: "LOADEDMODULES".into() });
     let line = || commands(side).into_iter().find(|(_, it)| it.words.iter().take(2).any(adds));
     Ok(module
         .map(|module| Setter::Module { name: module.name, file: module.file })
+        .or_else(by_its_name)
         .or_else(|| line().map(|(file, it)| Setter::Line { file, number: it.first_line }))
         .or_else(|| side.active_environments().find(|it| entry.is_under(it)).cloned().map(Setter::Environment)))
 }

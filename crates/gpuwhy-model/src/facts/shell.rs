@@ -96,6 +96,8 @@ pub struct CommandCopies {
     pub similar: Option<String>,
     /// The line of a start-up file that makes it an alias or a function.
     pub defined_at: Option<(Text, u64)>,
+    /// The line that called it was asked about, and could not be read.
+    pub is_line_unseen: bool,
     /// What the script's line shows it to be, if no command.
     pub mistake: Option<NoCommand>,
     /// The words of that line that look like files.

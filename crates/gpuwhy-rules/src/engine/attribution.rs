@@ -128,6 +128,9 @@ fn of_message(case: &Case, hypothesis: &Hypothesis, symptom: &Symptom) -> Reason
             }
             Some(reason) => reason,
             None if place == Place::Handled && !ending.is_excerpt => Reason::Handled,
+            None if need == Need::Required && ending.misses_a_file() && stopped_a_step(case, symptom) => {
+                Reason::OutputWasMissed
+            }
             None => before_the_error(case, need, is_adjacent(case, symptom.quoted())),
         },
     }
@@ -160,6 +163,13 @@ fn has_a_way_around(case: &Case, symptom: &Symptom) -> bool {
     case.symptoms(kind::FELL_BACK).any(|way| just_after(way.quoted()) || just_after(&way.line))
 }
 
+/// Whether the message shows that a step of a script never ran.
+fn stopped_a_step(case: &Case, symptom: &Symptom) -> bool {
+    let kinds =
+        [kind::PROGRAM_NOT_STARTED, kind::COMMAND_NOT_FOUND, kind::INTERPRETER_NOT_FOUND, kind::VERSION_NOT_FOUND];
+    kinds.into_iter().any(|kind| case.is_also(kind, symptom))
+}
+
 fn is_adjacent(case: &Case, line: &Line) -> bool {
     let first = case.ending.error.and_then(|error| error.lines.first());
     case.ending.is_excerpt
@@ -169,7 +179,6 @@ fn is_adjacent(case: &Case, line: &Line) -> bool {
 /// A message that the job made no progress after, and that the final error does not speak of.
 fn before_the_error(case: &Case, need: Need, is_adjacent: bool) -> Reason {
     match (case.ending.nature, need) {
-        (_, Need::Required) if is_adjacent && case.ending.misses_a_file() => Reason::OutputWasMissed,
         (Nature::Logic, _) => Reason::ErrorIsAboutSomethingElse,
         (Nature::Uninformative, Need::Required) => Reason::FailedRightAfter,
         (Nature::Uninformative, Need::Probed) => Reason::MayHaveGoneOn,
@@ -255,8 +264,7 @@ fn of_step(case: &Case, hypothesis: &Hypothesis, process: &Process, step: Option
         }
         _ => Relation { reason: unreported(case, hypothesis, process, step, spoken.is_some()), report: None },
     };
-    let is_overtaken =
-        reason.attribution() <= Attribution::LedTo && reason != Reason::OutputWasMissed && superseded(case, process);
+    let is_overtaken = reason.attribution() <= Attribution::LedTo && superseded(case, process);
     Relation { reason: if is_overtaken { Reason::OtherProcessFailedLater } else { reason }, report }
 }
 

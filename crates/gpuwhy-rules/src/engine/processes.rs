@@ -3,7 +3,8 @@
 //! A run holds many processes that fail and harm nothing: a `grep` that finds no line, a compiler that configure tries.
 //! A failure counts if every process above it failed too, and no program that started later failed in its turn.
 
-use gpuwhy_model::{End, Failure, Level, Note, Process, signal};
+use gpuwhy_knowledge::kind;
+use gpuwhy_model::{End, Failure, Level, Note, Place, Process, is_shell, signal};
 
 use super::case::Case;
 
@@ -53,9 +54,16 @@ pub(super) fn failure_reached_the_top(case: &Case, process: &Process) -> bool {
     case.evidence.run.as_ref().is_some_and(|run| run.failed_up_to_the_top(process, !case.is_live()))
 }
 
-/// Whether a program that started after this one had ended failed too: then that one has the last word.
+/// Whether a program that started after this one had ended failed too: then that one has the last word. Not so
+/// if this one crashed or never started, and all that went wrong afterwards is that a file was not there.
 pub(super) fn superseded(case: &Case, process: &Process) -> bool {
     let Some(next) = process.followed_by else { return false };
+    let left_nothing = process.fault.is_some() || process.end == Some(End::Exit(127)) && !is_shell(&process.name());
+    let is_missed =
+        case.ending.misses_a_file() || case.symptoms(kind::INPUT_MISSING).any(|it| it.place == Place::After);
+    if left_nothing && is_missed {
+        return false;
+    }
     // They are listed in the order of their ends.
     let ended_since = case.processes().iter().skip_while(|other| other.id != process.id);
     let executed_after = |other: &Process| ended_since.clone().any(|ended| other.executed_after == Some(ended.id));

@@ -8,6 +8,7 @@ mod crashes;
 mod fix;
 mod founding;
 mod install;
+mod modules;
 mod prove;
 mod shm;
 
@@ -18,6 +19,7 @@ fn main() -> std::process::ExitCode {
         fix::TESTS,
         founding::TESTS,
         install::TESTS,
+        modules::TESTS,
         prove::TESTS,
         shm::TESTS,
     ])

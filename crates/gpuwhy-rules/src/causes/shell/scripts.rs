@@ -27,7 +27,8 @@ pub fn steps<'a>(case: &Case<'a>) -> impl DoubleEndedIterator<Item = Step<'a>> +
     scripts(case).iter().flat_map(|script| script.setup.iter().map(move |command| Step { script, command }))
 }
 
-/// The calls of `module`, each with its arguments. `ml NAME` loads, and `ml -NAME` unloads.
+/// The calls of `module`, each with its arguments. `ml NAME` loads, and `ml -NAME` unloads. Setting
+/// `MODULEPATH` counts as `module use`.
 pub fn module_steps<'a>(case: &Case<'a>) -> Vec<(Step<'a>, Vec<String>)> {
     const VERBS: [&str; 10] = ["load", "add", "unload", "purge", "reset", "restore", "swap", "switch", "use", "list"];
     let arguments = |step: Step<'a>| {
@@ -39,7 +40,10 @@ pub fn module_steps<'a>(case: &Case<'a>) -> Vec<(Step<'a>, Vec<String>)> {
                 None => [&["load".into()], rest].concat(),
             },
             "ml" | "module" => rest.to_vec(),
-            _ => return None,
+            _ => {
+                let list = step.command.words.iter().find_map(|word| word.strip_prefix("MODULEPATH="))?;
+                ["use"].into_iter().chain(list.split(':')).map(String::from).collect()
+            }
         };
         Some((step, arguments))
     };

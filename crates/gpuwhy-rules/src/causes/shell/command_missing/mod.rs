@@ -42,7 +42,7 @@ fn rule<'a>(case: &Case<'a>, hypotheses: &mut Hypotheses<'_, 'a>) {
     let is_at_hand = !found.copies.is_empty() || found.versioned.is_some() || found.defined_at.is_some();
     // Who types a command that is nowhere needs no diagnosis.
     let is_typed = case.evidence.run.as_ref().is_some_and(|run| run.failure == Some(Failure::NotStarted));
-    let is_sure = is_at_hand || (!is_typed && (is_well_known || found.similar.is_none()));
+    let is_sure = is_at_hand || (!is_typed && (is_well_known || (found.similar.is_none() && !found.is_line_unseen)));
     let answer = if is_sure { Answer::Confirms } else { Answer::Suggests };
     hypotheses.propose(hypothesis.answer(answer).only_as_cause(), &Missing::Command(lack, Some(found)));
     of_an_interpreter(case, hypotheses);

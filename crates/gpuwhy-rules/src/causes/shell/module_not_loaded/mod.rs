@@ -31,14 +31,14 @@ fn rule<'a>(case: &Case<'a>, hypotheses: &mut Hypotheses<'_, 'a>) {
         return from_message(case, hypotheses);
     }
     let has_modules = |who| case.variable(who, "MODULEPATH").is_some();
-    if !has_modules(case.who()) && !has_modules(Who::Shell) {
-        return;
-    }
     let lacks = lacks(case);
     let Some(first) = lacks.first() else { return };
     let who = if has_modules(first.who) { first.who } else { Who::Shell };
     let mut steps = module_steps(case);
     steps.retain(|(step, _)| step.precedes(first.message));
+    if !has_modules(who) && steps.is_empty() {
+        return;
+    }
     // A shell's own variables are seen only as they were when it started.
     let is_as_started = steps.first().is_some_and(|(step, _)| {
         case.variable(who, "LOADEDMODULES") == case.variable(step.script.who, "LOADEDMODULES")
@@ -53,7 +53,8 @@ fn rule<'a>(case: &Case<'a>, hypotheses: &mut Hypotheses<'_, 'a>) {
     let hypothesis = lack.hypothesis.clone().answer(answer).only_as_cause();
     // What a site has a module for is no passing question of a script's.
     let hypothesis = if lack.message.is_some() { hypothesis.need(Need::Required) } else { hypothesis };
-    let last_step = steps.last().map(|(step, _)| *step);
+    let last_step =
+        steps.iter().map(|(step, _)| *step).rfind(|step| ["module", "ml"].contains(&&*step.command.words[0]));
     hypotheses.propose(hypothesis, &NotLoaded::Found { lacks: &lacks, offers: &search.offers, last_step });
 }
 
