@@ -20,6 +20,7 @@ struct Start {
     /// The shell that was told to read it, whatever its first line says.
     shell: Option<String>,
     cwd: Text,
+    is_sourced: bool,
 }
 
 pub fn of_the_job(side: &Side, question: &JobScripts) -> Answer<JobScripts> {
@@ -31,8 +32,13 @@ pub fn of_the_job(side: &Side, question: &JobScripts) -> Answer<JobScripts> {
         let own = Side::of(side.evidence, process.who())?;
         queue.extend(started_by(&own, &process.arguments, process.who(), &own.context.cwd));
     }
-    let named =
-        |it| Start { text: Err(side.absolute(it)), who: Who::Shell, shell: None, cwd: side.context.cwd.clone() };
+    let named = |it| Start {
+        text: Err(side.absolute(it)),
+        who: Who::Shell,
+        shell: None,
+        cwd: side.context.cwd.clone(),
+        is_sourced: false,
+    };
     queue.extend(question.named.iter().map(named));
 
     let mut scripts: Vec<Script> = Vec::new();
@@ -56,6 +62,7 @@ pub fn of_the_job(side: &Side, question: &JobScripts) -> Answer<JobScripts> {
                             who: script.who,
                             shell: script.shell.clone(),
                             cwd: cwd.clone(),
+                            is_sourced: true,
                         });
                     }
                 }
@@ -76,7 +83,7 @@ fn started_by(side: &Side, words: &[Text], who: Who, cwd: &Text) -> Option<Start
             rest.iter().take_while(is_option).any(|it| it.lossy().ends_with('c') && !it.lossy().starts_with("--"));
         let given = rest.iter().find(|word| !is_option(word))?;
         let text = if is_inline { Ok(given.lossy().into_owned()) } else { Err(cwd.join(given)) };
-        return Some(Start { text, who, shell, cwd: cwd.clone() });
+        return Some(Start { text, who, shell, cwd: cwd.clone(), is_sourced: false });
     }
     let is_launched =
         words.first().is_some_and(|it| ["srun", "sbatch", "mpirun", "mpiexec", "exec", "env"].contains(&&*it.name()));
@@ -85,10 +92,10 @@ fn started_by(side: &Side, words: &[Text], who: Who, cwd: &Text) -> Option<Start
         start.starts_with(b"#!") || start.starts_with("\u{feff}#!".as_bytes()) || word.name().ends_with(".sh")
     };
     let called = words.iter().take(if is_launched { words.len() } else { 1 }).find(is_script)?;
-    Some(Start { text: Err(cwd.join(called)), who, shell: None, cwd: cwd.clone() })
+    Some(Start { text: Err(cwd.join(called)), who, shell: None, cwd: cwd.clone(), is_sourced: false })
 }
 
-fn read(side: &Side, Start { text, who, shell, .. }: Start) -> Option<(Script, Vec<Command>)> {
+fn read(side: &Side, Start { text, who, shell, is_sourced, .. }: Start) -> Option<(Script, Vec<Command>)> {
     let path = text.as_ref().err().map(Text::tidy);
     let text = match text {
         Ok(text) => text,
@@ -120,12 +127,14 @@ fn read(side: &Side, Start { text, who, shell, .. }: Start) -> Option<(Script, V
         last_line: it.last_line,
         words: it.words.clone(),
         is_alone: it.is_alone,
+        is_in_subshell: it.is_in_subshell,
     });
     let script = Script {
         path,
         who,
         absent_interpreter: interpreter
             .filter(|it| !it.bytes().ends_with(b"\r") && !side.root.is_file(side.absolute(it))),
+        is_sourced,
         has_bom: text.starts_with('\u{feff}'),
         first_crlf: first_crlf.map(|(number, _)| number),
         setup: setup.collect(),

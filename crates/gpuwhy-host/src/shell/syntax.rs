@@ -14,6 +14,7 @@ pub struct Command {
     /// Without redirections. A variable whose value is not known stays as it is written.
     pub words: Vec<String>,
     pub is_alone: bool,
+    pub is_in_subshell: bool,
 }
 
 pub fn commands(side: &Side, text: &str) -> Vec<Command> {
@@ -31,8 +32,10 @@ fn read(text: &str, inherited: impl Fn(&str) -> Option<String>) -> Vec<Command> 
             line.pop();
             (line, last_line) = (line + next, number);
         }
-        let Some(words) = shlex::split(&line.replace(';', " ; ")) else { continue };
-        let parts = Vec::from_iter(words.split(|word| [";", "&&", "||", "|", "&"].contains(&&**word)));
+        let inside = line.trim().strip_prefix('(').and_then(|rest| rest.strip_suffix(')'));
+        let Some(words) = shlex::split(&inside.unwrap_or(&line).replace(';', " ; ")) else { continue };
+        let is_in_subshell = inside.is_some() || words.iter().any(|word| word == "|" || word == "|&");
+        let parts = Vec::from_iter(words.split(|word| [";", "&&", "||", "|", "|&", "&"].contains(&&**word)));
         for part in &parts {
             let is_redirection = |word: &String| word.trim_start_matches(['1', '2', '&']).starts_with(['<', '>']);
             let plain =
@@ -47,7 +50,7 @@ fn read(text: &str, inherited: impl Fn(&str) -> Option<String>) -> Vec<Command> 
             }
             let is_alone = parts.len() == 1 && words.len() == part.len();
             if !words.is_empty() {
-                commands.push(Command { first_line, last_line, words, is_alone });
+                commands.push(Command { first_line, last_line, words, is_alone, is_in_subshell });
             }
         }
     }

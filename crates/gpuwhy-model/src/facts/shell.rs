@@ -39,6 +39,7 @@ pub struct Script {
     pub shell: Option<String>,
     /// The program that its first line names, if there is no such program.
     pub absent_interpreter: Option<Text>,
+    pub is_sourced: bool,
     pub has_bom: bool,
     /// The first line that ends in a carriage return and is not a mere comment.
     pub first_crlf: Option<u64>,
@@ -55,6 +56,8 @@ pub struct SetupCommand {
     pub words: Vec<String>,
     /// Nothing else stands on its lines.
     pub is_alone: bool,
+    /// It is in a pipeline or in parentheses, so what it sets is lost.
+    pub is_in_subshell: bool,
 }
 
 impl Script {

@@ -166,3 +166,15 @@ python_script_from_windows_with_a_bug() {
   script fit.py $'#!/usr/bin/python3\r' $'import sys; 1 / int(sys.argv[1])\r'; script job '#!/bin/bash' 'python3 fit.py $1'
   healthy ./job 1; broken ./job 0
 }
+
+# scenario module_loaded_in_a_pipeline; expect: module-not-loaded; names: subshell; needs: /usr/share/modules python3; also: prove fix
+module_loaded_in_a_pipeline() {
+  tcl_modules /opt/m; install_zoo 2; modulefile /opt/m Zoo/2; script job '#!/bin/bash' 'module load Zoo' 'zootool use.c'
+  healthy ./job; sed -i 's/Zoo/Zoo 2>\&1 | tee log/' job; broken ./job; cured ./job
+}
+
+# scenario module_loaded_by_a_script_that_is_not_sourced; expect: module-not-loaded; names: not sourced; needs: /usr/share/modules python3
+module_loaded_by_a_script_that_is_not_sourced() {
+  tcl_modules /opt/m; install_zoo 2; modulefile /opt/m Zoo/2; script setup '#!/bin/bash' 'module load Zoo'
+  script job '#!/bin/bash' '. ./setup' 'zootool use.c'; healthy ./job; sed -i 's/^\. //' job; broken ./job; cured ./job
+}

@@ -107,7 +107,14 @@ fn as_found(case: &Case, lack: &Lack, found: &CommandCopies) -> Description {
     let about = |headline: String| Description::new(name, headline);
     let is_on_path =
         |copy: &Text| case.variable(who, "PATH").is_some_and(|it| it.entries().any(|it| it.tidy() == copy.dir()));
+    // Otherwise the command was never on PATH, and the assignment is not to blame.
+    let follows_a_module = |step: &Step| {
+        step.script.setup.iter().any(|it| it.words[0] == "module" && it.last_line < step.command.first_line)
+    };
     let overwrites = |step: &Step| {
+        if !found.copies.first().is_some_and(is_on_path) && !follows_a_module(step) {
+            return false;
+        }
         let mut words = step.command.words.iter().filter(|word| word.starts_with("PATH="));
         step.precedes(lack.message) && words.any(|word| !word.contains("$PATH") && !word.contains("${PATH"))
     };

@@ -1,5 +1,5 @@
-use gpuwhy_model::Change;
 use gpuwhy_model::facts::{ModulesWith, Offer};
+use gpuwhy_model::{Change, is_shell, module_product};
 
 use super::lacks::{Lack, lacks};
 use super::scripts::{Edit, Step, module_steps};
@@ -21,6 +21,8 @@ enum NotLoaded<'l, 'a> {
         lacks: &'l [Lack<'a>],
         offers: &'a [Offer],
         last_step: Option<Step<'a>>,
+        /// The script does ask for that module.
+        in_vain: Option<Step<'a>>,
     },
     /// A log names a command or a library that it lacks, and shows that the site has modules.
     Suspected(&'a str),
@@ -34,16 +36,22 @@ fn rule<'a>(case: &Case<'a>, hypotheses: &mut Hypotheses<'_, 'a>) {
     let lacks = lacks(case);
     let Some(first) = lacks.first() else { return };
     let who = if has_modules(first.who) { first.who } else { Who::Shell };
-    let mut steps = module_steps(case);
-    steps.retain(|(step, _)| step.precedes(first.message));
+    let steps = module_steps(case);
     if !has_modules(who) && steps.is_empty() {
         return;
     }
-    // A shell's own variables are seen only as they were when it started.
-    let is_as_started = steps.first().is_some_and(|(step, _)| {
-        case.variable(who, "LOADEDMODULES") == case.variable(step.script.who, "LOADEDMODULES")
-    });
-    let after = Vec::from_iter(steps.iter().filter(|_| is_as_started).map(|(_, words)| words.clone()));
+    // A shell's own variables are seen only as they were when it started, so its script tells the rest.
+    let is_as_started = case.is_culprit_presumed() || case.evidence.process(who).is_none_or(|it| is_shell(&it.name()));
+    let failing = first.message.and_then(|it| it.field(field::SCRIPT)).map(|it| Text::from(it).name().into_owned());
+    let may_count = |step: &Step| {
+        let is_of_that_shell = step.script.is_sourced || failing.as_ref().is_none_or(|it| *it == step.script.name());
+        is_of_that_shell && step.precedes(first.message)
+    };
+    let counts = |step: &Step| is_as_started && may_count(step) && !step.command.is_in_subshell;
+    // A script that calls this one may have added to MODULEPATH unseen.
+    let is_of_use = |words: &[String]| is_as_started && words.first().is_some_and(|verb| verb == "use");
+    let after =
+        steps.iter().filter(|(step, words)| counts(step) || is_of_use(words)).map(|(_, words)| words.clone()).collect();
     let wanted = lacks.iter().map(|lack| lack.wanted.clone()).collect();
     let Some(search) = case.ask(ModulesWith { who, after, wanted }) else { return };
     search.skipped.iter().for_each(|(file, why)| case.note_unchecked(file.to_string(), why));
@@ -53,9 +61,13 @@ fn rule<'a>(case: &Case<'a>, hypotheses: &mut Hypotheses<'_, 'a>) {
     let hypothesis = lack.hypothesis.clone().answer(answer).only_as_cause();
     // What a site has a module for is no passing question of a script's.
     let hypothesis = if lack.message.is_some() { hypothesis.need(Need::Required) } else { hypothesis };
-    let last_step =
-        steps.iter().map(|(step, _)| *step).rfind(|step| ["module", "ml"].contains(&&*step.command.words[0]));
-    hypotheses.propose(hypothesis, &NotLoaded::Found { lacks: &lacks, offers: &search.offers, last_step });
+    let calls = || steps.iter().filter(|(step, _)| ["module", "ml"].contains(&&*step.command.words[0]));
+    let names_it = |word: &String| *word == offer.module || word == module_product(&offer.module);
+    let in_vain = calls()
+        .find(|(_, words)| words.first().is_some_and(|verb| verb == "load") && words.iter().any(names_it))
+        .map(|(step, _)| *step);
+    let last_step = calls().map(|(step, _)| *step).rfind(may_count);
+    hypotheses.propose(hypothesis, &NotLoaded::Found { lacks: &lacks, offers: &search.offers, last_step, in_vain });
 }
 
 fn from_message<'a>(case: &Case<'a>, hypotheses: &mut Hypotheses<'_, 'a>) {
@@ -68,8 +80,8 @@ fn from_message<'a>(case: &Case<'a>, hypotheses: &mut Hypotheses<'_, 'a>) {
 impl Fault for NotLoaded<'_, '_> {
     fn describe(&self, case: &Case, certainty: Certainty) -> Description {
         const AVOID: &str = "adding the directory to a search path by hand leaves out what the module depends on";
-        let (lacks, offers, last_step) = match self {
-            NotLoaded::Found { lacks, offers, last_step } => (lacks, offers, last_step),
+        let (lacks, offers, last_step, in_vain) = match self {
+            NotLoaded::Found { lacks, offers, last_step, in_vain } => (lacks, offers, last_step, in_vain),
             NotLoaded::Suspected(name) => {
                 return Description::new(name, format!("{name} may be in a module that the job does not load"))
                     .citing(case.symptom(kind::MODULES_IN_USE))
@@ -95,11 +107,22 @@ impl Fault for NotLoaded<'_, '_> {
             description =
                 description.because(format!("other modules have it too: {}", others.join(", ")), "MODULEPATH");
         }
+        if let Some(step) = in_vain {
+            let why = match step.command.is_in_subshell {
+                true => "that runs in a subshell, and what it loads is lost",
+                false => "that comes too late, is undone, or is in a script that is run and not sourced",
+            };
+            description =
+                description.stating([step.statement("calls")]).because(why, step.script.place(step.command.first_line));
+        }
         let title = if replaced.is_some() { "change to that module" } else { "load it" };
         let outside =
             case.remedy_by(lack.who, format!("{title}, before the command or in the job's script"), changes.clone());
         // A script that chooses its own modules may undo what was loaded before it.
-        let inside = last_step.and_then(|step| step.remedy(case, Edit::After, &shell_line(case, lack.who, &changes)));
+        let is_in_time = in_vain.is_none_or(|step| step.command.is_in_subshell);
+        let inside = last_step
+            .filter(|_| is_in_time)
+            .and_then(|step| step.remedy(case, Edit::After, &shell_line(case, lack.who, &changes)));
         description.remedy(inside).remedy(outside).avoid(AVOID)
     }
 }
