@@ -20,9 +20,9 @@ pub type Found = (u64, Cleaned, Match);
 pub fn uncut(lines: Vec<Numbered<&[u8]>>) -> Vec<Numbered<Cow<'_, [u8]>>> {
     let bare = |line: &[u8]| line.len() - usize::from(line.ends_with(b"\r"));
     let width = |line: &[u8]| line[..bare(line)].iter().filter(|byte| **byte & 0xc0 != 0x80).count();
-    // Boxes and rules are drawn to the terminal's width, and end there.
+    // Boxes and rules are drawn to the terminal's width, and end there. A question ends at its mark.
     let is_drawn = |line: &[u8]| match &line[..bare(line)] {
-        [.., 0xe2, 0x94 | 0x95, _] => true,
+        [.., 0xe2, 0x94 | 0x95, _] | [.., b'?'] => true,
         text => text.iter().all(|byte| *byte == text[0]),
     };
     let count = |widths: RangeInclusive<usize>| {
