@@ -1,6 +1,7 @@
 //! Reasoning that several rules share.
 
 pub mod changes;
+pub mod compiling;
 pub mod cuda;
 pub mod frameworks;
 pub mod headers;

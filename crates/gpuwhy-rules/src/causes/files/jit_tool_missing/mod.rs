@@ -4,6 +4,7 @@ mod tools;
 use gpuwhy_model::Change;
 
 use crate::engine::prelude::*;
+use crate::support::compiling::is_compiling_at_run_time;
 
 pub const CAUSE: Cause = Cause::new(CauseId::JitToolMissing, rule)
     .beats(&[CauseId::HeaderMissing, CauseId::LibraryMissing, CauseId::LinkLibraryMissing, CauseId::ToolkitMismatch])
@@ -55,10 +56,16 @@ fn rule<'a>(case: &Case<'a>, hypotheses: &mut Hypotheses<'_, 'a>) {
 fn message<'a>(case: &Case<'a>) -> Option<Match<'a>> {
     let compiling = case.symptom(kind::JIT_COMPILING);
     let failed = case.best_match(&[(kind::JIT_STEP_FAILED, Usual)]);
-    let by_a_program = live::is_compiling_at_run_time(case);
+    let by_a_program = is_compiling_at_run_time(case);
     let at_run_time = |otherwise| if compiling.is_some() || by_a_program { NearlyAlways } else { otherwise };
-    let named = case
-        .best_match(&[(kind::JIT_TOOL_NOT_FOUND, NearlyAlways), (kind::COMPILER_NOT_FOUND, at_run_time(Sometimes))]);
+    let is_installing = case.symptoms(kind::BUILD_STOPPED).any(|stop| stop.field(field::BY) == Some("pip"));
+    let is_at_run_time = |found: &Match| {
+        let is_of_a_setup = is_installing && found.symptom.field(field::TOOL) == Some("nvcc");
+        compiling.is_some() || !(is_of_a_setup || found.symptom.field(field::BY).is_some())
+    };
+    let named =
+        case.matches(&[(kind::JIT_TOOL_NOT_FOUND, NearlyAlways), (kind::COMPILER_NOT_FOUND, at_run_time(Sometimes))]);
+    let named = case.best(named.into_iter().filter(is_at_run_time));
     let header = case.best_match(&[(kind::HEADER_NOT_FOUND, NearlyAlways)]).filter(|found| {
         let of_a_toolchain =
             |name: &str| ["Python.h", "pyconfig.h", "cuda", "hip/", "std"].iter().any(|s| name.starts_with(s));
