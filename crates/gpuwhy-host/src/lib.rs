@@ -40,6 +40,7 @@ use std::os::unix::fs::MetadataExt;
 use std::sync::{Arc, OnceLock};
 use std::time::{Duration, Instant};
 
+pub use builds::read_build_logs;
 pub use deadline::forbid_programs;
 pub use files::{end_of_log, output_files};
 use gpuwhy_loader::{DeadMounts, Root};

@@ -5,13 +5,15 @@ mod headers;
 mod links;
 mod order;
 mod picks;
-mod prefixes;
+pub mod prefixes;
+mod providers;
 mod tools;
 mod versions;
 mod whereabouts;
 
 use gpuwhy_model::facts::{ToolchainFacts, Who};
 use gpuwhy_model::{Process, Text, Tool};
+pub use providers::providers;
 
 use crate::{Host, Side};
 
@@ -23,6 +25,12 @@ pub fn answer(host: &Host, asked: ToolchainFacts) -> ToolchainFacts {
         whereabouts: host.each(asked.whereabouts, |q| q.who, whereabouts::whereabouts),
         build_tools: host.each(asked.build_tools, |q| q.who, tools::tools),
     }
+}
+
+/// The directories that the `-I` and `-J` options of the failed compiler name.
+pub fn include_options(side: &Side) -> Vec<Text> {
+    let driver = Invocation::driver_above(side).or_else(|| Invocation::presumed(side).ok());
+    driver.iter().flat_map(|it| [it.values("-I"), it.values("-J")]).flatten().map(|(directory, _)| directory).collect()
 }
 
 /// A command line, and the side of the process that had it.

@@ -8,6 +8,7 @@
 #![forbid(unsafe_code)]
 
 mod archive;
+mod build_log;
 mod clean;
 mod holes;
 mod input;
@@ -27,6 +28,7 @@ mod timeline;
 mod unpack;
 mod wrapping;
 
+pub use build_log::BuildLog;
 pub use clean::plain_text;
 pub use input::{Logs, Reading};
 pub use json::read_evidence;

@@ -65,6 +65,13 @@ impl Scanner {
         Scanner { buffer: LineBuffer::new(BLOCK), reader }
     }
 
+    /// For a part of a file.
+    pub(crate) fn starting_at(source: &str, line: u64) -> Scanner {
+        let mut scanner = Scanner::new(source);
+        scanner.reader.line = line;
+        scanner
+    }
+
     /// Also reads strace's lines, into `trace`.
     pub(crate) fn with_trace(source: &str, mut trace: Trace) -> Scanner {
         trace.begin_file(source);

@@ -10,7 +10,7 @@ use super::{Invocation, order};
 use crate::{Answer, Side};
 
 /// Every link has these, and they define names of every family.
-const IMPLICIT: [&str; 6] = ["c", "m", "gcc", "gcc_s", "stdc++", "pthread"];
+pub const IMPLICIT: [&str; 6] = ["c", "m", "gcc", "gcc_s", "stdc++", "pthread"];
 
 pub fn links(side: &Side, question: &LinkSearch) -> Answer<LinkSearch> {
     let linker = side.process.and_then(|process| Invocation::of(side, process));
@@ -31,7 +31,7 @@ pub fn links(side: &Side, question: &LinkSearch) -> Answer<LinkSearch> {
             };
             if !reals.contains(&side.real(&path)) && (!copies.is_empty() || directory.origin != Origin::NotSearched) {
                 let (has, kin) = definitions(side, &path, &question.symbols);
-                related |= copies.is_empty() && kin && !IMPLICIT.contains(&option.trim_start_matches("-l"));
+                related |= copies.is_empty() && kin > 0 && !IMPLICIT.contains(&option.trim_start_matches("-l"));
                 reals.push(side.real(&path));
                 copies.push(Contender::new(path, directory.clone(), has));
             }
@@ -79,13 +79,14 @@ pub fn inputs(command: &Invocation) -> Vec<(String, Vec<Text>, Option<SearchDire
     found
 }
 
-/// Which of `symbols` a library defines, and whether it defines others with the same prefix.
-fn definitions(side: &Side, path: &Text, symbols: &[String]) -> (Vec<String>, bool) {
+/// Which of `symbols` a library defines, and how many names with the same prefix.
+pub fn definitions(side: &Side, path: &Text, symbols: &[String]) -> (Vec<String>, usize) {
     let (mut has, mut kin) = (Vec::new(), 0);
+    let families = Vec::from_iter(symbols.iter().filter_map(|symbol| family(symbol)));
     let mut visit = |name: &[u8]| {
         let name = String::from_utf8_lossy(name);
         has.extend(symbols.iter().filter(|symbol| is_symbol(&name, symbol)).cloned());
-        kin += usize::from(symbols.iter().any(|symbol| family(symbol).is_some() && family(symbol) == family(&name)));
+        kin += usize::from(family(&name).is_some_and(|it| families.contains(&it)));
     };
     if let Ok(elf) = Elf::open(&side.root, path) {
         let _ = elf.for_each_export(|export| visit(export.name));
@@ -94,18 +95,17 @@ fn definitions(side: &Side, path: &Text, symbols: &[String]) -> (Vec<String>, bo
         index.into_iter().flatten().map_while(Result::ok).for_each(|symbol| visit(symbol.name()));
     }
     has.dedup();
-    (has, kin > 0)
+    (has, kin)
 }
 
 /// The linker prints C++ names demangled.
 fn is_symbol(name: &str, printed: &str) -> bool {
+    if !name.starts_with("_Z") {
+        return name == printed;
+    }
     let last = printed.split(['(', '<', '[']).next().and_then(|plain| plain.rsplit(':').next()).unwrap_or(printed);
     let demangled = || cpp_demangle::Symbol::new(name).ok().map(|symbol| symbol.to_string().replace(' ', ""));
-    name == printed
-        || (last != printed
-            && name.starts_with("_Z")
-            && name.contains(last)
-            && demangled() == Some(printed.replace(' ', "")))
+    name == printed || (last != printed && name.contains(last) && demangled() == Some(printed.replace(' ', "")))
 }
 
 /// `ibv` of `_ibv_query_gid_ex`, `cuda` of `cudaMallocAsync`.

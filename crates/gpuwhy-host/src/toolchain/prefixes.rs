@@ -12,6 +12,8 @@ use crate::owner::prefix_of;
 const MOST_PREFIXES: usize = 1500;
 const MOST_ENTRIES: usize = 5000;
 const MOST_WALKED: usize = 400;
+/// Where people install below their home directory.
+const OWN_SOFTWARE: [&str; 7] = ["software", "sw", "opt", "local", "apps", "install", "libs"];
 
 /// What variables point to, then the usual places and what lies beside those, then the working directory's tree.
 pub fn all(side: &Side) -> Vec<Text> {
@@ -25,6 +27,8 @@ pub fn all(side: &Side) -> Vec<Text> {
     let home = side.variable("HOME").map(|home| home.join(".local"));
     let packaged = ["/usr/local", "/usr/lib", "/usr/lib64", &multiarch].map(|dir| below(side, &dir.into())).concat();
     let optional = walk(side, &"/opt".into(), 3);
+    let own = side.variable("HOME").map(|home| OWN_SOFTWARE.map(|name| home.join(name))).into_iter().flatten();
+    let own: Vec<Text> = own.filter(|top| side.root.is_dir(top)).flat_map(|top| walk(side, &top, 2)).collect();
     // Modules keep releases side by side, and the neighbours of a home directory are other people's.
     let is_installation =
         |prefix: &&Text| side.root.is_dir(prefix.join("bin")) && side.variable("HOME") != Some(prefix);
@@ -37,7 +41,7 @@ pub fn all(side: &Side) -> Vec<Text> {
     let wheels: Vec<Text> = pythons.flat_map(|python| below(side, &python.join("site-packages/nvidia"))).collect();
 
     let mut seen = HashSet::new();
-    let all = [named, usual.into(), Vec::from_iter(home), wheels, beside, optional, packaged].concat();
+    let all = [named, usual.into(), Vec::from_iter(home), own, wheels, beside, optional, packaged].concat();
     let all = all.into_iter().take(MOST_PREFIXES).chain(source_tree(side));
     all.filter(|prefix| seen.insert(prefix.clone()) && !is_open_to_all(side, prefix)).collect()
 }

@@ -29,6 +29,9 @@ fn header(driver: &Invocation, name: &Text) -> Sightings {
     let includes = prefixes::all(side).into_iter().flat_map(|prefix| [prefix.join("include"), prefix.join(&targets)]);
     let includes: Vec<Text> = includes.filter(|directory| side.root.is_dir(directory)).collect();
     let inner = includes.iter().flat_map(|include| prefixes::below(side, include));
+    // Debian keeps the flavours of a package apart: `hdf5/serial`.
+    let stem = Text::new(name.path().file_stem().unwrap_or_default());
+    let inner = inner.chain(includes.iter().flat_map(|include| prefixes::below(side, &include.join(&stem))));
     let elsewhere = includes.iter().cloned().chain(prefixes::source_tree(side)).chain(inner);
     let copy_in = |directory: &Text| Some(directory.join(name)).filter(|path| side.root.is_file(path));
     let is_installed = |directory: &Text| directory.name() == "include" && is_installation(side, &directory.dir());

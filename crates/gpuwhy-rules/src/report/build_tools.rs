@@ -7,7 +7,8 @@ use gpuwhy_model::{Evidence, Remedy, Report, cmake};
 use crate::engine::cause::CauseId::{self, *};
 
 /// The causes that another copy of a dependency cures.
-const OF_A_DEPENDENCY: [CauseId; 9] = [
+const OF_A_DEPENDENCY: [CauseId; 10] = [
+    BuildDependencyMissing,
     HeaderMissing,
     HeaderShadowed,
     HeaderTooOld,
@@ -21,7 +22,9 @@ const OF_A_DEPENDENCY: [CauseId; 9] = [
 
 pub fn translate(evidence: &Evidence, report: &mut Report) {
     let is_cmake = evidence.run.as_ref().is_some_and(|run| cmake::configuring(&run.command).is_some());
-    if is_cmake && report.causes.iter().flat_map(|cause| &cause.remedies).any(|remedy| !remedy.changes.is_empty()) {
+    let leaves_the_cache =
+        |it: &Remedy| !it.changes.is_empty() && !it.command.iter().any(|line| line.contains("cmake -U"));
+    if is_cmake && report.causes.iter().flat_map(|cause| &cause.remedies).any(leaves_the_cache) {
         let note = "CMake keeps the compilers and paths that it has found, and -D options outrank variables: after a \
                     change, correct those options and configure in an empty build directory";
         report.notes.push(note.into());

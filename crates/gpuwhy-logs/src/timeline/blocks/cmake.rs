@@ -17,7 +17,8 @@ impl Parser for CMake {
     fn parse<'a>(&self, rows: &[&'a Row], _: Option<&Row>) -> Option<Block<'a>> {
         let heading = rows[0];
         let is_stack = |row: &Row| row.text().starts_with("Call Stack");
-        let belongs = |row: &&&Row| row.line.indent > heading.line.indent || is_stack(row);
+        let is_unindented_rest = |row: &Row| row.text().starts_with("Does not match the ");
+        let belongs = |row: &&&Row| row.line.indent > heading.line.indent || is_stack(row) || is_unindented_rest(row);
         let length = 1 + rows[1..].iter().take(LONGEST).take_while(belongs).count();
         if !heading.text().starts_with("CMake Error") {
             return Some(Block::quiet(length));

@@ -31,7 +31,8 @@ pub struct Diagnostic;
 impl Parser for Diagnostic {
     fn may_start(&self, row: &Row) -> bool {
         let text = row.text().as_bytes();
-        row.says.is_none_or(|says| says > Says::Echo) && (ERROR.is_match(text) || PLACE.is_match(text))
+        let is_error = || ERROR.is_match(text) && !row.text().contains(": warning: relocation");
+        row.says.is_none_or(|says| says > Says::Echo) && (is_error() || PLACE.is_match(text))
     }
 
     fn parse<'a>(&self, rows: &[&'a Row], _: Option<&Row>) -> Option<Block<'a>> {

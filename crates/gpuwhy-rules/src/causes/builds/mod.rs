@@ -1,4 +1,10 @@
 mod binutils_too_old;
+mod build_cache_stale;
+mod build_dependency_missing;
+mod build_flags_invalid;
+mod compiler_mismatch;
+mod compiler_missing;
+mod configuration;
 mod cuda;
 mod header_library_mismatch;
 mod header_missing;
@@ -6,6 +12,8 @@ mod header_shadowed;
 mod header_too_old;
 mod host_compiler_unsupported;
 mod link_library_missing;
+mod link_library_omitted;
+mod static_library_not_pic;
 
 mod packages;
 
@@ -27,4 +35,11 @@ pub const CAUSES: &[Cause] = &[
     host_compiler_unsupported::CAUSE,
     toolkit_mismatch::CAUSE,
     binutils_too_old::CAUSE,
+    build_cache_stale::CAUSE,
+    compiler_missing::CAUSE,
+    compiler_mismatch::CAUSE,
+    build_flags_invalid::CAUSE,
+    build_dependency_missing::CAUSE,
+    link_library_omitted::CAUSE,
+    static_library_not_pic::CAUSE,
 ];

@@ -1,5 +1,7 @@
 //! Well-known third parties' headers and libraries. A header that is not here may be the project's own.
 
+use gpuwhy_model::facts::{Contender, Origin};
+
 use crate::engine::prelude::*;
 
 /// The project, its Debian package if one name serves, its headers, and its libraries as `-l` names them.
@@ -106,11 +108,30 @@ const PACKAGES: &[(&str, &str, &str, &str)] = &[
 pub struct Package {
     pub project: &'static str,
     debian: &'static str,
+    headers: &'static str,
+    libraries: &'static str,
+}
+
+fn all() -> impl Iterator<Item = Package> {
+    PACKAGES.iter().map(|&(project, debian, headers, libraries)| Package { project, debian, headers, libraries })
 }
 
 impl Package {
+    /// By the name that pkg-config, CMake or configure has for it.
+    pub fn named(name: &str) -> Option<Package> {
+        let name = name.to_lowercase();
+        let is_it =
+            |it: &Package| stem(it.project) == stem(&name) || lists(it.libraries, name.trim_start_matches("lib"));
+        all().find(|it| it.project.eq_ignore_ascii_case(&name)).or_else(|| all().find(is_it))
+    }
+
+    /// One that every installation has.
+    pub fn header(self) -> Option<&'static str> {
+        self.headers.split_whitespace().next().filter(|header| !header.ends_with('*'))
+    }
+
     pub fn of_header(header: &str) -> Option<Package> {
-        PACKAGES.iter().find(|row| lists(row.2, header)).map(|&(project, debian, ..)| Package { project, debian })
+        all().find(|package| lists(package.headers, header))
     }
 
     /// Whether a header or library is known by its very name, and not just by its start.
@@ -120,11 +141,40 @@ impl Package {
     }
 
     pub fn of_library(library: &str) -> Option<Package> {
-        PACKAGES.iter().find(|row| lists(row.3, library)).map(|&(project, debian, ..)| Package { project, debian })
+        all().find(|package| lists(package.libraries, library))
     }
 }
 
-fn lists(patterns: &str, name: &str) -> bool {
+/// `fftw` of `libfftw3f-3.3`, and of `fftw_plan`.
+fn stem(name: &str) -> String {
+    let name = name.to_lowercase();
+    let mut words = name.trim_start_matches("lib").split(|c: char| !c.is_ascii_alphabetic());
+    words.find(|word| !word.is_empty()).unwrap_or_default().into()
+}
+
+/// Whether a header or symbol is plainly that package's.
+pub fn belongs_to(part: &str, package: &str) -> bool {
+    let known = Package::of_header(part).zip(Package::named(package));
+    known.is_some_and(|(one, other)| one.project == other.project) || stem(part) == stem(package)
+}
+
+/// Whether a copy of a header or `-l` library is the product itself, and not one that another product bundles: it lies
+/// in a prefix's own `include` or `lib`, or in a directory that is named after it.
+pub fn is_same_product(name: &str, copy: &Contender) -> bool {
+    let (directory, library) = (&copy.directory.path, name.strip_prefix("-l"));
+    let project = library.map_or_else(|| Package::of_header(name), Package::of_library).map(|it| stem(it.project));
+    let names = [Some(stem(library.unwrap_or(name))), project];
+    let is_named = |part: &std::ffi::OsStr| {
+        let part = part.to_string_lossy().to_lowercase();
+        names.iter().flatten().any(|name| stem(&part) == *name || (name.len() > 2 && part.contains(name)))
+    };
+    let is_usual =
+        ["include", "lib", "lib64", "stubs"].contains(&&*directory.name()) || directory.name().ends_with("-linux-gnu");
+    copy.directory.origin != Origin::NotSearched || is_usual || directory.path().iter().rev().take(3).any(is_named)
+}
+
+/// A final `*` in a pattern stands for any ending.
+pub fn lists(patterns: &str, name: &str) -> bool {
     patterns
         .split_whitespace()
         .any(|pattern| pattern.strip_suffix('*').map_or(pattern == name, |start| name.starts_with(start)))

@@ -93,7 +93,9 @@ pub fn confirmed<'a>(case: &Case<'a>, found: Match<'a>) -> Hypothesis<'a> {
         (NearlyAlways, None) => Answer::Confirms,
         _ => Answer::Suggests,
     };
-    Hypothesis::from(found).printed_by(tool).answer(answer).only_as_cause()
+    // A configuration outlives its test programs, and then fails in its own words.
+    let printer = tool.filter(|_| !super::configuration::is_of_a_probe(case));
+    Hypothesis::from(found).printed_by(printer).answer(answer).only_as_cause()
 }
 
 /// The same where it is only certain if `tool` was seen to run.

@@ -54,7 +54,7 @@ verbs_include_forgotten() {
   write_verbs_program; healthy cc -c md.c; sed -i /verbs.h/d md.c; broken cc -c md.c
 }
 
-# scenario verbs_library_forgotten; expect: nothing confident; needs: /usr/include/infiniband/verbs.h
+# scenario verbs_library_forgotten; expect: link-library-omitted; names: -libverbs; needs: /usr/include/infiniband/verbs.h
 verbs_library_forgotten() {
   write_verbs_program; healthy cc md.c -libverbs; broken cc md.c
 }

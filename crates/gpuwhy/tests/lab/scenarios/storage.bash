@@ -148,7 +148,7 @@ tool_named_in_cc_is_gone() {
   healthy ./jit; export CC=/opt/gone/bin/gcc-9; broken ./jit; cured ./jit
 }
 
-# scenario tool_missing_in_a_build; expect: nothing confident; needs: make
+# scenario tool_missing_in_a_build; expect: compiler-missing; names: icpx; needs: make
 tool_missing_in_a_build() {
   printf 'all:\n\tsh -c "icpx -c a.cpp"\n' > Makefile; healthy make -n; broken make
 }

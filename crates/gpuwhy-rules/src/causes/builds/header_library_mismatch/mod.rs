@@ -123,7 +123,12 @@ fn from_link<'a>(case: &Case<'a>, references: &[&'a Symptom], hypotheses: &mut H
             return Some(());
         }
     }
-    if who != Who::Shell && headers.traced && headers.declared.is_empty() && links.libraries.is_empty() {
+    if who != Who::Shell
+        && headers.traced
+        && headers.declared.is_empty()
+        && links.libraries.is_empty()
+        && !super::configuration::is_of_a_probe(case)
+    {
         let says = "no header that was read declares it, and no copy of a linked library defines it";
         hypotheses.blame_program(Match::new(references[0], Rare), Statement::new(says, "link search order"));
     }

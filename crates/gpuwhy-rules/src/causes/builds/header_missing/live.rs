@@ -3,7 +3,8 @@
 use gpuwhy_model::facts::{Contender, Origin, Whereabouts};
 use gpuwhy_model::{Process, Tool};
 
-use crate::causes::builds::packages::Package;
+use crate::causes::builds::configuration::is_of_a_probe;
+use crate::causes::builds::packages::{Package, is_same_product};
 use crate::causes::builds::tools::{confirmed, driver_of};
 use crate::engine::prelude::*;
 use crate::support::headers::failed_tools;
@@ -33,9 +34,11 @@ pub fn look<'a>(
         !COMMON.contains(&&*stem) && (in_angles || copy.directory.path.dir().name().to_lowercase().contains(&stem))
     };
     let is_sure = package.is_some() || found.installed.first().is_some_and(is_a_dependencys);
-    let copies = Vec::from_iter(found.installed.iter().chain(&found.others));
-
     let cwd = &case.evidence.context(who)?.cwd;
+    let is_offered =
+        |copy: &&Contender| is_same_product(header, copy) || (package.is_none() && copy.path.is_under(cwd));
+    let copies = Vec::from_iter(found.installed.iter().chain(&found.others).filter(is_offered));
+
     let own = found.others.iter().find(|copy| copy.path.is_under(cwd)).filter(|_| package.is_none() && !in_angles);
     let typo = found.similar.as_ref().filter(|_| copies.is_empty() && !Package::is_listed(header));
     let own_mistake = match (own, typo) {
@@ -47,7 +50,7 @@ pub fn look<'a>(
         }
         _ => None,
     };
-    if let Some(says) = own_mistake {
+    if let Some(says) = own_mistake.filter(|_| !is_of_a_probe(case)) {
         hypotheses.blame_program(confirmed(case, message.with(Rare)), Statement::new(says, "include search order"));
         return Some(());
     }
@@ -56,6 +59,6 @@ pub fn look<'a>(
     }
     let is_sure = is_sure && typo.is_none() && !super::is_compiled_at_run_time(message.symptom);
     let hypothesis = confirmed(case, if is_sure { message } else { message.at_most(Usual) });
-    hypotheses.propose(hypothesis, &super::Missing::Header(header, Some((who, copies))));
+    hypotheses.propose(hypothesis, &super::Missing(header, Some((who, copies))));
     Some(())
 }

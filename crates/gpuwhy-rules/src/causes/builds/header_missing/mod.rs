@@ -8,12 +8,8 @@ use crate::engine::prelude::*;
 
 pub const CAUSE: Cause = Cause::new(CauseId::HeaderMissing, rule);
 
-enum Missing<'a> {
-    /// With its copies off the search path, where the machine was searched.
-    Header(&'a str, Option<(Who, Vec<&'a Contender>)>),
-    /// A configure step did not find this package.
-    Package(&'a str),
-}
+/// With its copies off the search path, where the machine was searched.
+struct Missing<'a>(&'a str, Option<(Who, Vec<&'a Contender>)>);
 
 fn rule<'a>(case: &Case<'a>, hypotheses: &mut Hypotheses<'_, 'a>) {
     // Where the header lies can settle what its name does not.
@@ -34,30 +30,14 @@ fn from_message<'a>(case: &Case<'a>, hypotheses: &mut Hypotheses<'_, 'a>) {
             None => Sometimes,
         })
     };
-    let wants_headers = |symptom: &Symptom| match symptom.field(field::PARTS) {
-        Some(parts) if parts.contains("INCLUDE") => Some(Usual),
-        _ => Some(Sometimes),
-    };
-    let found = case.best_graded(kind::HEADER_NOT_FOUND, likelihood);
-    let Some(found) = found.or_else(|| case.best_graded(kind::DEPENDENCY_NOT_FOUND, wants_headers)) else { return };
-    let package = Missing::Package(found.symptom.field(field::PACKAGE).unwrap_or_default());
-    hypotheses
-        .propose(found, &found.symptom.field(field::HEADER).map_or(package, |header| Missing::Header(header, None)));
+    if let Some(found) = case.best_graded(kind::HEADER_NOT_FOUND, likelihood) {
+        hypotheses.propose(found, &Missing(found.symptom.field(field::HEADER).unwrap_or_default(), None));
+    }
 }
 
 impl Fault for Missing<'_> {
     fn describe(&self, case: &Case, _: Certainty) -> Description {
-        let (header, searched) = match self {
-            Missing::Header(header, searched) => (header, searched),
-            Missing::Package(name) => {
-                let pattern = Text::new(format!("*/include/*{name}*")).quoted();
-                return Description::new(name, format!("the headers of {name} may not be where the build looks"))
-                    .remedy(Remedy::new(format!(
-                        "install the development files of {name}, or name their prefix to the build"
-                    )))
-                    .verify_command(format!("find /usr /opt -ipath {pattern} 2>/dev/null | head"));
-            }
-        };
+        let Missing(header, searched) = self;
         let (package, copies) = (Package::of_header(header), searched.as_ref().map(|(_, copies)| &copies[..]));
         let whose = package.map(|package| format!(", a header of {},", package.project)).unwrap_or_default();
         let place = match (copies, package) {

@@ -4,7 +4,8 @@ use gpuwhy_model::facts::{Contender, Origin, Whereabouts};
 use gpuwhy_model::{Change, Content, Process, Tool, Usage};
 
 use super::Missing;
-use crate::causes::builds::packages::Package;
+use crate::causes::builds::configuration::is_of_a_probe;
+use crate::causes::builds::packages::{Package, is_same_product};
 use crate::causes::builds::tools::{confirmed, driver_of};
 use crate::engine::prelude::*;
 use crate::support::changes::directory;
@@ -28,11 +29,12 @@ pub fn look<'a>(
     if found.installed.iter().any(|copy| copy.directory.origin != Origin::NotSearched && is_linkable(copy)) {
         return None;
     }
-    let mut copies = Vec::from_iter(found.installed.iter().chain(&found.others));
-    copies.sort_by_key(|copy| (!found.installed.contains(copy), !is_linkable(copy)));
     let package = Package::of_library(library);
+    let others = found.others.iter().filter(|copy| package.is_none() || is_same_product(&option, copy));
+    let mut copies = Vec::from_iter(found.installed.iter().chain(others));
+    copies.sort_by_key(|copy| (!found.installed.contains(copy), !is_linkable(copy)));
     let typo = found.similar.as_ref().filter(|_| copies.is_empty() && !Package::is_listed(library));
-    if let Some(similar) = typo.filter(|_| package.is_none() && library.len() > 4) {
+    if let Some(similar) = typo.filter(|_| package.is_none() && library.len() > 4 && !is_of_a_probe(case)) {
         let says = format!("no {file} was found anywhere, but there is {similar}");
         hypotheses.blame_program(confirmed(case, message.with(Rare)), Statement::new(says, "link search order"));
         return Some(());
@@ -40,8 +42,7 @@ pub fn look<'a>(
 
     let is_sure = !found.installed.is_empty() || (package.is_some() && typo.is_none());
     let hypothesis = confirmed(case, if is_sure { message } else { message.at_most(Usual) });
-    hypotheses
-        .propose(hypothesis, &Missing { library, file: file.into(), is_named: true, searched: Some((who, copies)) });
+    hypotheses.propose(hypothesis, &Missing { library, file: file.into(), searched: Some((who, copies)) });
     Some(())
 }
 

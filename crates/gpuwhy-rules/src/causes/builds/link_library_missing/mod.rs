@@ -11,8 +11,6 @@ struct Missing<'a> {
     library: &'a str,
     /// What `-l` looks for.
     file: String,
-    /// Whether the linker named it. A configure step names only a package.
-    is_named: bool,
     /// Its copies off the link path, where the machine was searched.
     searched: Option<(Who, Vec<&'a Contender>)>,
 }
@@ -27,15 +25,12 @@ fn rule<'a>(case: &Case<'a>, hypotheses: &mut Hypotheses<'_, 'a>) {
             && earlier.any(|other| kind::BUILD_STOPPED.matches(other) && other.line.number + 3 < symptom.line.number);
         Some(Usual.raised_if(!skipped && !not_built && !library.contains("::")))
     };
-    let wants_library =
-        |symptom: &Symptom| symptom.field(field::PARTS)?.to_lowercase().contains("lib").then_some(Usual);
     let found = case
         .best_graded(kind::LINK_LIBRARY_NOT_FOUND, likelihood)
-        .or_else(|| case.best_graded(kind::LINK_INPUT_MISSING, |_| Some(Usual)))
-        .or_else(|| case.best_graded(kind::DEPENDENCY_NOT_FOUND, wants_library));
+        .or_else(|| case.best_graded(kind::LINK_INPUT_MISSING, |_| Some(Usual)));
     let Some(found) = found else { return };
 
-    let library = found.symptom.field(field::LIBRARY).or(found.symptom.field(field::PACKAGE)).unwrap_or_default();
+    let library = found.symptom.field(field::LIBRARY).unwrap_or_default();
     let file = library.strip_prefix(':').map_or_else(|| format!("lib{library}.so"), str::to_owned);
     // DeepSpeed tries these each time that it is imported.
     let is_probed =
@@ -43,10 +38,7 @@ fn rule<'a>(case: &Case<'a>, hypotheses: &mut Hypotheses<'_, 'a>) {
     let found = if is_probed { found.with(Rare) } else { found };
     if !found.is(kind::LINK_LIBRARY_NOT_FOUND) || live::look(case, found, library, &file, hypotheses).is_none() {
         let hypothesis = Hypothesis::from(found).need(if is_probed { Need::Optional } else { Need::Required });
-        hypotheses.propose(
-            hypothesis,
-            &Missing { library, file, is_named: found.symptom.field(field::LIBRARY).is_some(), searched: None },
-        );
+        hypotheses.propose(hypothesis, &Missing { library, file, searched: None });
     }
 }
 
@@ -56,7 +48,7 @@ fn is_linkable(copy: &Contender, file: &str) -> bool {
 
 impl Fault for Missing<'_> {
     fn describe(&self, case: &Case, _: Certainty) -> Description {
-        let (Missing { library, file, is_named, searched }, package) = (self, Package::of_library(self.library));
+        let (Missing { library, file, searched }, package) = (self, Package::of_library(self.library));
         let copies = searched.as_ref().map(|(_, copies)| &copies[..]);
         let headline = match (copies, package) {
             (Some([copy, ..]), _) if is_linkable(copy, file) => {
@@ -73,8 +65,7 @@ impl Fault for Missing<'_> {
                 format!("-l{library} needs {file}, of {}, which seems not installed", package.project)
             }
             (Some([]), None) => format!("-l{library} finds no {file}; it may be a dependency's or the project's own"),
-            (None, _) if *is_named => format!("{file} is not where the linker looks for it"),
-            (None, _) => format!("the library of {library} may not be where the build looks"),
+            (None, _) => format!("{file} is not where the linker looks for it"),
         };
         let mut description = Description::new(file, headline);
         match searched {
