@@ -9,6 +9,7 @@ use std::io::{self, Read};
 use gpuwhy_model::{Evidence, SCHEMA, Unchecked};
 
 use crate::archive::Archive;
+use crate::build_log::ConfigLog;
 use crate::holes::WithoutHoles;
 use crate::json;
 use crate::lines::LineBuffer;
@@ -129,7 +130,7 @@ impl<'a> Logs<'a> {
     fn scan(&mut self, name: &str, mut reader: impl Read) -> io::Result<()> {
         let mut scanner = Scanner::with_trace(name, std::mem::take(&mut self.trace));
         let (mut buffer, mut unbroken) = (vec![0; 1 << 16], 0);
-        let mut lines = LineBuffer::new(1);
+        let (mut lines, mut config_log) = (LineBuffer::new(1), ConfigLog::default());
         let result = loop {
             let bytes = match reader.read(&mut buffer) {
                 Ok(0) => break Ok(()),
@@ -137,6 +138,7 @@ impl<'a> Logs<'a> {
                 Err(error) => break Err(error),
             };
             scanner.feed(bytes);
+            config_log.keep(bytes);
             self.origin.iter_mut().for_each(|origin| lines.feed(bytes, |block| origin.read(block)));
             unbroken = memchr::memrchr2(b'\n', b'\r', bytes).map_or(unbroken + bytes.len(), |at| bytes.len() - at);
             if unbroken > LONGEST_LINE {
@@ -144,7 +146,8 @@ impl<'a> Logs<'a> {
             }
         };
         self.origin.iter_mut().for_each(|origin| origin.read(lines.pending()));
-        let (scanned, trace) = scanner.finish_with_trace(Exit::Unknown);
+        let (mut scanned, trace) = scanner.finish_with_trace(Exit::Unknown);
+        scanned.output = config_log.failure(name).unwrap_or(scanned.output);
         self.trace = trace.unwrap_or_default();
         self.outputs.add(scanned);
         result

@@ -141,6 +141,7 @@ impl Observation {
             scanned.sort_by_key(|output| output.tail.first().is_some_and(|line| line.source == "stdout"));
             scanned.extend(evidence.run.iter().flat_map(side_logs));
             evidence.output = gpuwhy_logs::merge(scanned);
+            gpuwhy_host::read_build_logs(&mut evidence);
             if level == Level::Plain {
                 untraced::complete(&mut evidence, sampled);
             }

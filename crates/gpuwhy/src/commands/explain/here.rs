@@ -33,6 +33,7 @@ pub fn settle(logs: Evidence, origin: Origin) -> Result<Report> {
             taken += 1;
         }
     }
+    gpuwhy_host::read_build_logs(&mut evidence);
     if taken > 0 {
         notes.push(format!(
             "{} as the log records, and the rest as this shell has",
