@@ -4,11 +4,19 @@
 mod support;
 
 mod containers;
+mod easybuild;
 mod formats;
 mod hanging;
 mod nodes;
 mod slurm;
 
 fn main() -> std::process::ExitCode {
-    support::run_tables(&[containers::TESTS, formats::TESTS, hanging::TESTS, nodes::TESTS, slurm::TESTS])
+    support::run_tables(&[
+        containers::TESTS,
+        easybuild::TESTS,
+        formats::TESTS,
+        hanging::TESTS,
+        nodes::TESTS,
+        slurm::TESTS,
+    ])
 }
