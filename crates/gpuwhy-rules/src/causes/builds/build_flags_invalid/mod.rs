@@ -16,7 +16,8 @@ const FOREIGN: [(&str, &str, &str); 9] = [
     ("-r8", "Intel's and NVIDIA's compilers", "-fdefault-real-8"),
     ("-traceback", "Intel's compilers", "-fbacktrace"),
     (
-        "-xCORE* -xAVX* -xSSE* -axCORE* -qopt* -qmkl* -mkl* -fp-model* -no-prec* -diag-* -assume -heap-arrays -ftz -fpe0",
+        "-xCORE* -xAVX* -xSSE* -axCORE* -qopt* -qmkl* -mkl* -fp-model* -no-prec* -diag-* -assume -heap-arrays \
+            -ftz -fpe0",
         "Intel's compilers",
         "",
     ),

@@ -164,10 +164,24 @@ impl Fault for Mismatch<'_> {
                 let names = LANGUAGES.iter().map(|it| it.variables[0]).chain(["LD"]);
                 let condas =
                     names.filter(|it| case.variable(Who::Shell, it).is_some_and(|it| it.lossy().contains("-conda")));
-                Description::new(file, format!("conda's compiler links against its own older libraries, and the system's {file} needs later ones"))
-                    .citing(case.symptom(kind::LINKER_OF_CONDA))
-                    .remedy(case.remedy_by(Who::Shell, "build from clean with the system's compilers", condas.map(Change::unset)))
-                    .remedy(Remedy::new("build from clean outside the conda environment, or take that library from conda too"))
+                Description::new(
+                    file,
+                    format!(
+                        "conda's compiler links against its own older libraries, and the \
+                    system's {file} needs later ones"
+                    ),
+                )
+                .citing(case.symptom(kind::LINKER_OF_CONDA))
+                .remedy(case.remedy_by(
+                    Who::Shell,
+                    "build from clean with the system's \
+                        compilers",
+                    condas.map(Change::unset),
+                ))
+                .remedy(Remedy::new(
+                    "build from clean outside the conda environment, or take that library \
+                        from conda too",
+                ))
             }
         };
         description

@@ -13,14 +13,16 @@ const MOST_SYMBOLS: usize = 12;
 const FUNDAMENTAL: [(&str, &str); 11] = [
     (
         "-lm",
-        "sin cos tan asin acos atan atan2 sinh cosh tanh exp log log2 log10 pow sqrt floor ceil fmod sincos sqrtf powf expf logf sinf cosf",
+        "sin cos tan asin acos atan atan2 sinh cosh tanh exp log log2 log10 pow sqrt floor ceil fmod sincos \
+            sqrtf powf expf logf sinf cosf",
     ),
     ("-pthread", "pthread_create pthread_join pthread_once"),
     ("-ldl", "dlopen dlsym"),
     ("-lrt", "shm_open"),
     (
         "-fopenmp",
-        "omp_get_thread_num omp_get_num_threads omp_get_max_threads omp_set_num_threads omp_get_wtime omp_get_thread_num_ omp_get_num_threads_ omp_get_max_threads_ omp_get_wtime_ GOMP_parallel GOMP_barrier",
+        "omp_get_thread_num omp_get_num_threads omp_get_max_threads omp_set_num_threads omp_get_wtime \
+            omp_get_thread_num_ omp_get_num_threads_ omp_get_max_threads_ omp_get_wtime_ GOMP_parallel GOMP_barrier",
     ),
     ("-lstdc++", "std::cout std::cerr __gxx_personality_v0 std::ios_base::Init::Init() __cxa_begin_catch"),
     ("-lgfortran", "_gfortran_st_write _gfortran_set_args _gfortran_stop_string _gfortran_runtime_error_at"),
@@ -37,7 +39,7 @@ struct Omitted<'a> {
     providers: Option<(Who, Vec<&'a Provider>)>,
 }
 
-fn symbol<'a>(symptom: &'a Symptom) -> &'a str {
+fn symbol(symptom: &Symptom) -> &str {
     symptom.field(field::SYMBOL).unwrap_or_default()
 }
 
@@ -112,7 +114,8 @@ impl Fault for Omitted<'_> {
                 .filter(|line| line.len() < 300)
         });
         let mut in_the_build = Remedy::new(format!(
-            "put {options} at the end of the link command: in make's LDLIBS, configure's LIBS or CMake's target_link_libraries"
+            "put {options} at the end of the link command: in make's LDLIBS, configure's LIBS or CMake's \
+                target_link_libraries"
         ));
         in_the_build.command = by_hand;
         let driver = match &**options {
@@ -125,7 +128,10 @@ impl Fault for Omitted<'_> {
             .remedy(case.remedy_by(Who::Shell, "name it after the objects too: LDFLAGS comes before them", later))
             .remedy(in_the_build)
             .remedy(driver.map(Remedy::new))
-            .avoid("the linker reads from left to right, and forgets a library that nothing before it needs; LDFLAGS is too early")
+            .avoid(
+                "the linker reads from left to right, and forgets a library that nothing before it needs; \
+                LDFLAGS is too early",
+            )
             .verify_command(format!("grep -rnw -e {} .", Text::new(symbol).quoted()))
     }
 }

@@ -38,7 +38,8 @@ impl Fault for NotPic<'_> {
     fn describe(&self, _: &Case, _: Certainty) -> Description {
         let NotPic { archive, member, is_program, shared } = self;
         let target = if *is_program { "a position-independent program" } else { "a shared library" };
-        let rebuild = "build that library again, from clean, with -fPIC: configure --with-pic or --enable-shared, or cmake \
+        let rebuild = "build that library again, from clean, with -fPIC: configure --with-pic or \
+            --enable-shared, or cmake \
                        -DCMAKE_POSITION_INDEPENDENT_CODE=ON";
         Description::new(archive, format!("{archive} was built without -fPIC, so its {member} cannot go into {target}"))
             .stating(shared.map(|path| Statement::new(format!("there is a shared copy, {path}"), path.to_string())))
