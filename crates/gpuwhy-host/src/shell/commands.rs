@@ -8,6 +8,7 @@ use gpuwhy_model::{Text, is_shell};
 use super::{startup, syntax};
 use crate::python::environments_of_the_user;
 use crate::spelling::is_typo;
+use crate::toolchain::prefixes;
 use crate::{Answer, Side};
 
 const ENOUGH: usize = 3;
@@ -82,10 +83,10 @@ pub fn copies(side: &Side, name: &str) -> Vec<Text> {
         }
         copies.len() >= ENOUGH
     };
-    let starts =
-        [side.context.cwd.clone(), home].into_iter().chain(["/opt", "/usr/local", "/usr/lib64"].map(Text::from));
+    let installed = prefixes::all(side).into_iter().map(|prefix| prefix.join("bin"));
+    let starts = [side.context.cwd.clone(), home].into_iter();
     let below = starts.filter(|start| start.dir() != Text::default()).flat_map(|start| below(side, start));
-    places.into_iter().chain(below).any(&mut try_in);
+    places.into_iter().chain(installed).chain(below).any(&mut try_in);
     copies
 }
 

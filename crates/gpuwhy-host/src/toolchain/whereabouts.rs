@@ -8,6 +8,7 @@ use gpuwhy_model::{Text, is_library_name};
 
 use super::{Invocation, links, order, prefixes};
 use crate::owner::prefix_of;
+use crate::spelling::is_typo;
 use crate::{Answer, Side};
 
 const MOST_COPIES: usize = 6;
@@ -100,27 +101,4 @@ fn is_installation(side: &Side, prefix: &Text) -> bool {
         || prefix.name().starts_with("build")
         || SOURCE_MARKS.iter().any(|mark| side.root.metadata(prefix.join(mark)).is_ok());
     *prefix == "/usr" || *prefix == "/usr/local" || !is_source
-}
-
-/// Edit distance 1, a swap or another case. Digits are left alone: those mark versions, not typos.
-fn is_typo(one: &[u8], other: &[u8]) -> bool {
-    let start = one.iter().zip(other).take_while(|(a, b)| a == b).count();
-    let (one, other) = (&one[start..], &other[start..]);
-    let end = one.iter().rev().zip(other.iter().rev()).take_while(|(a, b)| a == b).count();
-    match (&one[..one.len() - end], &other[..other.len() - end]) {
-        ([], []) => false,
-        (a, b) if a.iter().chain(b).any(u8::is_ascii_digit) => false,
-        ([a, b], [c, d]) if (a, b) == (d, c) => true,
-        (a, b) => (a.len() <= 1 && b.len() <= 1) || a.eq_ignore_ascii_case(b),
-    }
-}
-
-#[cfg(test)]
-mod tests {
-    #[test]
-    fn a_typo_is_one_edit() {
-        let is_near = |other: &str| super::is_typo(b"verbs.h", other.as_bytes());
-        assert!(["verb.h", "verbbs.h", "vrebs.h", "varbs.h", "VERBS.h"].into_iter().all(is_near));
-        assert!(!["verbs.h", "verbs2.h", "verbs_exp.h", "vars.h"].into_iter().any(is_near));
-    }
 }

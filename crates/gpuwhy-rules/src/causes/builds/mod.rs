@@ -15,8 +15,6 @@ mod link_library_missing;
 mod link_library_omitted;
 mod static_library_not_pic;
 
-mod packages;
-
 mod reorder;
 mod toolkit_mismatch;
 mod tools;

@@ -1,10 +1,12 @@
 //! What a job failed for lack of: commands, libraries, headers and packages, whichever program asked for them.
 
-use gpuwhy_model::facts::{CommandCopies, CommandElsewhere, Lack as LoadLack, Thing, Wanted};
-use gpuwhy_model::{Attribution, Failure as RunFailure, Process};
+use gpuwhy_model::facts::{CommandCopies, CommandElsewhere, Lack as LoadLack, ProgramsNamed, Thing, Wanted};
+use gpuwhy_model::{Attribution, Failure as RunFailure};
 
 use crate::engine::prelude::*;
+use crate::support::languages::{Language, compiler_named};
 use crate::support::loading::{FailedLoad, How, failed_loads};
+use crate::support::packages::needed_package;
 use crate::support::python::failure::Failure;
 
 const MOST: usize = 6;
@@ -44,7 +46,7 @@ pub fn lacks<'a>(case: &Case<'a>) -> Vec<Lack<'a>> {
     let mut all = Vec::from_iter(failed_loads(case).iter().flat_map(|failed| of_a_load(case, failed)));
     all.extend(commands(case));
     all.extend(case.all_symptoms().filter_map(|symptom| of_a_build(case, symptom)));
-    all.extend(of_python(case));
+    all.extend(of_a_package(case).into_iter().chain(of_python(case)));
     all.retain(|lack| case.attribution(&lack.hypothesis) <= Attribution::Unclear);
     all.sort_by_cached_key(|lack| case.attribution(&lack.hypothesis));
     let mut lacks: Vec<Lack> = Vec::new();
@@ -67,10 +69,7 @@ pub fn commands<'a>(case: &Case<'a>) -> Vec<Lack<'a>> {
     all.extend(of_subprocess(case).map(|name| Lack::new(case, Thing::Command, name, Hypothesis::the_error())));
     let run = case.evidence.run.as_ref().filter(|run| run.failure == Some(RunFailure::NotStarted));
     let command = run.and_then(|run| run.command.first()).filter(|it| !it.bytes().contains(&b'/'));
-    let is_absent = |name: &&Text| {
-        case.ask(gpuwhy_model::facts::ProgramsNamed { who: Who::Shell, name: name.to_string() })
-            .is_some_and(Vec::is_empty)
-    };
+    let is_absent = |name: &&Text| is_off_the_path(case, &name.lossy());
     all.extend(
         command.filter(is_absent).map(|name| Lack::new(case, Thing::Command, &name.lossy(), Hypothesis::recorded())),
     );
@@ -118,23 +117,51 @@ fn of_a_load<'a>(case: &Case<'a>, failed: &FailedLoad<'a>) -> Vec<Lack<'a>> {
 }
 
 fn of_a_build<'a>(case: &Case<'a>, symptom: &'a Symptom) -> Option<Lack<'a>> {
+    let said = |field| symptom.field(field).map(String::from);
+    let is_traced = case.processes().iter().any(|it| it.context.is_some()) && !case.is_culprit_presumed();
     let (what, name) = match Kind::of(symptom)? {
-        kind::HEADER_NOT_FOUND => (Thing::Header, symptom.field(field::HEADER)?),
-        kind::LINK_LIBRARY_NOT_FOUND => (Thing::LinkLibrary, symptom.field(field::LIBRARY)?),
-        kind::DEPENDENCY_NOT_FOUND => (Thing::Package, symptom.field(field::PACKAGE)?),
-        kind::COMPILER_NOT_FOUND | kind::JIT_TOOL_NOT_FOUND => (Thing::Command, symptom.field(field::TOOL)?),
-        // The loader's simulation has all the libraries of a run.
-        kind::LIBRARY_NOT_FOUND
-            if case.processes().iter().all(|it: &Process| it.context.is_none()) || case.is_culprit_presumed() =>
-        {
-            (Thing::Library, symptom.field(field::LIBRARY)?)
-        }
+        kind::HEADER_NOT_FOUND => (Thing::Header, said(field::HEADER)?),
+        kind::LINK_LIBRARY_NOT_FOUND => (Thing::LinkLibrary, said(field::LIBRARY)?),
+        kind::JIT_TOOL_NOT_FOUND | kind::BUILD_TOOL_TOO_OLD => (Thing::Command, said(field::TOOL)?),
+        kind::COMPILER_NOT_FOUND => (Thing::Command, compiler(case, symptom)?),
+        kind::FLAG_REJECTED => return of_a_later_compiler(case, symptom),
+        // The loader's simulation has all the libraries of a traced run.
+        kind::LIBRARY_NOT_FOUND if !is_traced => (Thing::Library, said(field::LIBRARY)?),
         _ => return None,
     };
-    let in_angles = case.symptoms(kind::INCLUDE_LINE).any(|line| line.field(field::HEADER) == Some(name));
+    let in_angles = case.symptoms(kind::INCLUDE_LINE).any(|line| line.field(field::HEADER) == Some(&name));
     let may_be_own = what == Thing::Header && !in_angles;
     let is_a_name = !name.starts_with(['/', '.']) && !name.contains("..") && !name.contains(' ');
-    is_a_name.then(|| Lack { may_be_own, ..Lack::said(case, what, name, symptom) })
+    is_a_name.then(|| Lack { may_be_own, ..Lack::said(case, what, &name, symptom) })
+}
+
+/// A build that names no compiler takes the usual one.
+fn compiler(case: &Case, symptom: &Symptom) -> Option<String> {
+    let usual = || Language::named(symptom.field(field::LANGUAGE)?)?.compilers().next().map(String::from);
+    compiler_named(case, symptom)
+        .map(|it| it.to_string())
+        .or_else(|| usual().filter(|name| is_off_the_path(case, name)))
+}
+
+fn is_off_the_path(case: &Case, name: &str) -> bool {
+    case.ask(ProgramsNamed { who: case.who(), name: name.into() }).is_some_and(Vec::is_empty)
+}
+
+fn of_a_later_compiler<'a>(case: &Case<'a>, rejection: &'a Symptom) -> Option<Lack<'a>> {
+    let release = case.symptoms(kind::OPTION_OF_A_LATER_GCC).find(|it| it.quoted() == rejection.quoted())?;
+    let mut lack = Lack::said(case, Thing::Command, "gcc", rejection);
+    lack.wanted.needs = release.field(field::NEEDS).map(String::from);
+    Some(lack)
+}
+
+fn of_a_package<'a>(case: &Case<'a>) -> Option<Lack<'a>> {
+    let symptom = needed_package(case)?;
+    let mut lack = Lack::said(case, Thing::Package, symptom.field(field::PACKAGE)?, symptom);
+    let mut same =
+        case.symptoms(kind::DEPENDENCY_NOT_FOUND).filter(|it| it.field(field::PACKAGE) == Some(&lack.wanted.name));
+    lack.wanted.needs = same.find_map(|it| it.field(field::NEEDS)).map(String::from);
+    let consequences = [kind::REQUIRED_PACKAGE_ABSENT, kind::HEADER_NOT_FOUND, kind::UNDEFINED_REFERENCE];
+    Some(Lack { hypothesis: lack.hypothesis.named_by(["pkg-config"]).leading_to(&consequences), ..lack })
 }
 
 /// An environment of the user's own does not see the site's packages.

@@ -123,7 +123,7 @@ impl Step<'_> {
 /// A script goes on after a set-up command that failed. Many do without what it would have set up, so it counts only
 /// where the last error is one that follows from it, however much later that comes.
 pub fn failed_setup<'a>(case: &Case<'a>, found: Match<'a>, is_of_python: bool) -> Hypothesis<'a> {
-    const CONSEQUENCES: [Kind; 14] = [
+    const CONSEQUENCES: [Kind; 17] = [
         kind::COMMAND_NOT_FOUND,
         kind::LIBRARY_NOT_FOUND,
         kind::VERSION_NOT_FOUND,
@@ -133,6 +133,9 @@ pub fn failed_setup<'a>(case: &Case<'a>, found: Match<'a>, is_of_python: bool) -
         kind::DEPENDENCY_NOT_FOUND,
         kind::COMPILER_NOT_FOUND,
         kind::COMPILER_TOO_OLD,
+        kind::BUILD_TOOL_TOO_OLD,
+        kind::REQUIRED_PACKAGE_ABSENT,
+        kind::MODULE_FILE_REJECTED,
         kind::JIT_TOOL_NOT_FOUND,
         kind::PYTHON_MODULE_MISSING,
         kind::PYTHON_NAME_MISSING,

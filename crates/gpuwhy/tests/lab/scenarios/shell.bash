@@ -178,3 +178,27 @@ module_loaded_by_a_script_that_is_not_sourced() {
   tcl_modules /opt/m; install_zoo 2; modulefile /opt/m Zoo/2; script setup '#!/bin/bash' 'module load Zoo'
   script job '#!/bin/bash' '. ./setup' 'zootool use.c'; healthy ./job; sed -i 's/^\. //' job; broken ./job; cured ./job
 }
+
+# scenario module_package_too_old_for_cmake; expect: module-not-loaded; names: module swap Zoo/1 Zoo/2; needs: /var/tmp/gpuwhy-lmod cmake pkg-config python3
+module_package_too_old_for_cmake() {
+  lmod /opt/m; for version in 1 2; do install_zoo $version; modulefile /opt/m Zoo/$version; done
+  script CMakeLists.txt 'cmake_minimum_required(VERSION 3.16)' 'project(use NONE)' 'find_package(PkgConfig)' 'pkg_check_modules(ZOO REQUIRED zoo>=2)'
+  local configure=(cmake --fresh -S . -B build)
+  module load Zoo/2; healthy "${configure[@]}"; module swap Zoo/2 Zoo/1; broken "${configure[@]}"; cured "${configure[@]}"
+}
+
+# scenario module_has_a_package_that_cmake_does_without; expect: nothing confident; needs: /var/tmp/gpuwhy-lmod cmake pkg-config
+module_has_a_package_that_cmake_does_without() {
+  lmod /opt/m; install_zoo 2; modulefile /opt/m Zoo/2
+  script CMakeLists.txt 'cmake_minimum_required(VERSION 3.16)' 'project(use NONE)' 'find_package(PkgConfig)' 'pkg_check_modules(ZOO zoo)'
+  healthy cmake -S . -B build; echo 'message(FATAL_ERROR "choose a grid")' >> CMakeLists.txt; broken cmake -S . -B build
+}
+
+# scenario module_has_a_later_compiler; expect: module-not-loaded; names: gcc 14 or newer; needs: /var/tmp/gpuwhy-lmod python3
+module_has_a_later_compiler() {
+  lmod /opt/m; echo 'int x;' > a.c
+  for version in 13 14; do
+    mkdir -p /opt/sw/GCC/$version/bin; script /opt/sw/GCC/$version/bin/gcc '#!/bin/bash' 'exec /usr/bin/gcc "${@/c23/c2x}"'; modulefile /opt/m GCC/$version
+  done
+  module load GCC/14; healthy gcc -std=c23 -c a.c; module purge; broken gcc -std=c23 -c a.c; cured gcc -std=c23 -c a.c
+}

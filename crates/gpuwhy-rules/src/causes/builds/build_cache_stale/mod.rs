@@ -1,11 +1,14 @@
 use gpuwhy_model::facts::{CMakeCache, CacheEntry, ProgramsNamed};
 
 use super::build_flags_invalid::suits_another_compiler;
-use super::configuration::{LANGUAGES, are_options_unknown, cmake_cache, is_at_least, is_in_arguments};
+use super::configuration::{are_options_unknown, cmake_cache, is_at_least, is_in_arguments};
 use crate::engine::prelude::*;
+use crate::support::languages::LANGUAGES;
 
 pub const CAUSE: Cause = Cause::new(CauseId::BuildCacheStale, rule).beats(&[
     CauseId::CompilerMissing,
+    CauseId::ModuleNotLoaded,
+    CauseId::CommandMissing,
     CauseId::CompilerMismatch,
     CauseId::BuildFlagsInvalid,
     CauseId::HeaderMissing,
@@ -48,7 +51,7 @@ fn rule<'a>(case: &Case<'a>, hypotheses: &mut Hypotheses<'_, 'a>) {
         let package = entry.name.split('_').next().unwrap_or_default();
         let is_its_header = |it: &Match| {
             let header = it.symptom.field(field::HEADER).unwrap_or_default();
-            entry.name.contains("INCLUDE") && super::packages::belongs_to(header, package)
+            entry.name.contains("INCLUDE") && crate::support::packages::belongs_to(header, package)
         };
         let names_it = |text: &str| text.contains(&*entry.value.lossy());
         let told = case.all_symptoms().find(|it| names_it(&it.quoted().text)).map(|it| Match::new(it, NearlyAlways));

@@ -4,8 +4,8 @@ use gpuwhy_model::facts::{Contender, Origin, PackageFile, PackageFiles, Whereabo
 use gpuwhy_model::{Change, Place};
 
 use super::configuration::{forgetting, is_at_least, is_of_a_probe};
-use super::packages::{Package, belongs_to, install, is_same_product};
 use crate::engine::prelude::*;
+use crate::support::packages::{Package, install, is_same_product, needed_package};
 
 pub const CAUSE: Cause =
     Cause::new(CauseId::BuildDependencyMissing, rule).beats(&[CauseId::HeaderMissing, CauseId::LinkLibraryMissing]);
@@ -49,19 +49,9 @@ fn rule<'a>(case: &Case<'a>, hypotheses: &mut Hypotheses<'_, 'a>) {
     });
 }
 
-/// Builds ask for many packages that they can do without, so one that the error does not speak of is left out.
 fn told<'a>(case: &Case<'a>) -> Option<(Match<'a>, Missing<'a>)> {
     let package = |symptom: &'a Symptom| symptom.field(field::PACKAGE).unwrap_or_default();
-    let error = case.ending.error.map(|error| error.text()).unwrap_or_default();
-    let is_felt = |symptom: &&'a Symptom| {
-        let mut parts =
-            case.ending.symptoms.iter().filter_map(|it| it.field(field::HEADER).or(it.field(field::SYMBOL)));
-        let is_of_pkg_config = symptom.field(field::BY) == Some("pkg-config") && error.contains("pkg-config");
-        symptom.place == Place::Ending || is_of_pkg_config || parts.any(|part| belongs_to(part, package(symptom)))
-    };
-    let all = || case.symptoms(kind::DEPENDENCY_NOT_FOUND);
-    let last = || all().filter(|it| it.place < Place::Survived).max_by_key(|it| it.quoted().number);
-    let symptom = all().find(is_felt).or_else(|| last().filter(|_| case.has(kind::REQUIRED_PACKAGE_ABSENT)))?;
+    let (symptom, all) = (needed_package(case)?, || case.symptoms(kind::DEPENDENCY_NOT_FOUND));
     let of_any = |name| all().filter(|it| package(it) == package(symptom)).find_map(|it| it.field(name));
     let by =
         symptom.field(field::BY).unwrap_or(if symptom.line.text.contains("configure") { "configure" } else { "CMake" });

@@ -73,7 +73,7 @@ fn flag_of(symptom: &Symptom) -> Option<String> {
 }
 
 fn foreign(flag: &str) -> Option<(&'static str, &'static str)> {
-    FOREIGN.iter().find(|row| super::packages::lists(row.0, flag)).map(|row| (row.1, row.2))
+    FOREIGN.iter().find(|row| crate::support::packages::lists(row.0, flag)).map(|row| (row.1, row.2))
 }
 
 /// Also inside `-Wl,`, and as the value of an option.

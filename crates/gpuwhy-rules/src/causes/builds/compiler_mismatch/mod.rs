@@ -3,11 +3,12 @@ use std::ops::RangeInclusive;
 use gpuwhy_model::facts::{FortranModule, FortranModuleOf, ProgramCopy};
 use gpuwhy_model::{Change, Process, Tool};
 
-use super::configuration::{LANGUAGES, copies};
-use super::packages::lists;
+use super::configuration::copies;
 use super::tools::{confirmed, driver_of};
 use crate::engine::prelude::*;
 use crate::support::headers::failed_tools;
+use crate::support::languages::LANGUAGES;
+use crate::support::packages::lists;
 
 pub const CAUSE: Cause = Cause::new(CauseId::CompilerMismatch, rule)
     .beats(&[CauseId::HeaderLibraryMismatch, CauseId::LinkLibraryOmitted])

@@ -1,13 +1,14 @@
 use gpuwhy_model::Change;
 use gpuwhy_model::facts::ProgramCopy;
 
-use super::configuration::{Language, are_options_unknown, copies, forgetting, is_in_arguments, plain_name};
+use super::configuration::{are_options_unknown, copies, forgetting, is_in_arguments};
 use super::tools::put_first;
 use crate::engine::prelude::*;
 use crate::support::compiling::is_compiling_at_run_time;
+use crate::support::languages::{Language, compiler_named, plain_name};
 
 pub const CAUSE: Cause = Cause::new(CauseId::CompilerMissing, rule)
-    .beats(&[CauseId::JitToolMissing, CauseId::BuildDependencyMissing])
+    .beats(&[CauseId::CommandMissing, CauseId::JitToolMissing, CauseId::BuildDependencyMissing])
     .leads_to(&[kind::COMPILER_TEST_FAILED]);
 
 struct Missing<'a> {
@@ -74,11 +75,7 @@ fn untold<'a>(case: &Case<'a>, hypotheses: &mut Hypotheses<'_, 'a>) {
 }
 
 fn missing<'a>(case: &Case<'a>, symptom: &'a Symptom) -> Option<Missing<'a>> {
-    // CMake puts the name in a paragraph of its own.
-    let lines = case.ending.error.iter().flat_map(|error| &error.lines);
-    let mut after = lines.skip_while(|line| line.number != symptom.quoted().number || !line.text.ends_with(':'));
-    let below = after.nth(1).and_then(|line| line.text.trim().trim_end_matches('.').split(' ').next());
-    let tool = symptom.field(field::TOOL).or(below).map(Text::from);
+    let tool = compiler_named(case, symptom);
     let language = symptom.field(field::LANGUAGE).and_then(Language::named);
     let language = language.or_else(|| Language::of_program(tool.as_ref()?))?;
     let by = symptom.field(field::BY).or(case.has(kind::COMPILER_TEST_FAILED).then_some("configure"));

@@ -4,10 +4,10 @@ use gpuwhy_model::facts::{Contender, Origin, Whereabouts};
 use gpuwhy_model::{Process, Tool};
 
 use crate::causes::builds::configuration::is_of_a_probe;
-use crate::causes::builds::packages::{Package, is_same_product};
 use crate::causes::builds::tools::{confirmed, driver_of};
 use crate::engine::prelude::*;
 use crate::support::headers::failed_tools;
+use crate::support::packages::{Package, is_same_product};
 
 /// Any project may have one of these, so another's copy is no sign.
 const COMMON: [&str; 10] = ["config", "version", "common", "util", "utils", "types", "defs", "debug", "log", "test"];

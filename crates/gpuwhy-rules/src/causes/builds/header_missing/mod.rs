@@ -3,8 +3,8 @@ mod live;
 use gpuwhy_model::Change;
 use gpuwhy_model::facts::Contender;
 
-use super::packages::{Package, add_to, install};
 use crate::engine::prelude::*;
+use crate::support::packages::{Package, add_to, install};
 
 pub const CAUSE: Cause = Cause::new(CauseId::HeaderMissing, rule);
 

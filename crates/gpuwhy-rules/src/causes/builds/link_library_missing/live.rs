@@ -5,11 +5,11 @@ use gpuwhy_model::{Change, Content, Process, Tool, Usage};
 
 use super::Missing;
 use crate::causes::builds::configuration::is_of_a_probe;
-use crate::causes::builds::packages::{Package, is_same_product};
 use crate::causes::builds::tools::{confirmed, driver_of};
 use crate::engine::prelude::*;
 use crate::support::changes::directory;
 use crate::support::headers::failed_tools;
+use crate::support::packages::{Package, is_same_product};
 
 /// `None` if the machine cannot tell. `file` is what `-l` looks for.
 pub fn look<'a>(

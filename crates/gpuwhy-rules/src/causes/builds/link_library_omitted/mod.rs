@@ -1,10 +1,10 @@
 use gpuwhy_model::facts::{LinkPlace, Origin, Provider, SymbolProviders};
 use gpuwhy_model::{Change, Process, Tool};
 
-use super::packages::lists;
 use super::tools::{confirmed, driver_of};
 use crate::engine::prelude::*;
 use crate::support::headers::failed_tools;
+use crate::support::packages::lists;
 
 pub const CAUSE: Cause = Cause::new(CauseId::LinkLibraryOmitted, rule);
 

@@ -7,7 +7,13 @@ use crate::engine::prelude::*;
 use crate::support::compiling::is_compiling_at_run_time;
 
 pub const CAUSE: Cause = Cause::new(CauseId::JitToolMissing, rule)
-    .beats(&[CauseId::HeaderMissing, CauseId::LibraryMissing, CauseId::LinkLibraryMissing, CauseId::ToolkitMismatch])
+    .beats(&[
+        CauseId::CommandMissing,
+        CauseId::HeaderMissing,
+        CauseId::LibraryMissing,
+        CauseId::LinkLibraryMissing,
+        CauseId::ToolkitMismatch,
+    ])
     .checked_by(live::check)
     .leads_to(&[kind::JIT_STEP_FAILED]);
 

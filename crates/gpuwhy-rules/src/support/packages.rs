@@ -1,5 +1,6 @@
 //! Well-known third parties' headers and libraries. A header that is not here may be the project's own.
 
+use gpuwhy_model::Place;
 use gpuwhy_model::facts::{Contender, Origin};
 
 use crate::engine::prelude::*;
@@ -143,6 +144,21 @@ impl Package {
     pub fn of_library(library: &str) -> Option<Package> {
         all().find(|package| lists(package.libraries, library))
     }
+}
+
+/// Builds ask for many packages that they can do without, so one that the error does not speak of is left out.
+pub fn needed_package<'a>(case: &Case<'a>) -> Option<&'a Symptom> {
+    let package = |symptom: &'a Symptom| symptom.field(field::PACKAGE).unwrap_or_default();
+    let error = case.ending.error.map(|error| error.text()).unwrap_or_default();
+    let is_felt = |symptom: &&'a Symptom| {
+        let mut parts =
+            case.ending.symptoms.iter().filter_map(|it| it.field(field::HEADER).or(it.field(field::SYMBOL)));
+        let is_of_pkg_config = symptom.field(field::BY) == Some("pkg-config") && error.contains("pkg-config");
+        symptom.place == Place::Ending || is_of_pkg_config || parts.any(|part| belongs_to(part, package(symptom)))
+    };
+    let all = || case.symptoms(kind::DEPENDENCY_NOT_FOUND);
+    let last = || all().filter(|it| it.place < Place::Survived).max_by_key(|it| it.quoted().number);
+    all().find(is_felt).or_else(|| last().filter(|_| case.has(kind::REQUIRED_PACKAGE_ABSENT)))
 }
 
 /// `fftw` of `libfftw3f-3.3`, and of `fftw_plan`.
