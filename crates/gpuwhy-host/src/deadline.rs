@@ -53,13 +53,17 @@ pub fn forbid_programs() {
 }
 
 /// What a program prints on stdout and stderr, if it ends soon and well.
-pub fn output_of(mut command: Command) -> Option<Vec<u8>> {
+pub fn output_of(command: Command) -> Option<Vec<u8>> {
+    output_within(command, Duration::from_secs(5), 1 << 20)
+}
+
+pub fn output_within(mut command: Command, time: Duration, bytes: u64) -> Option<Vec<u8>> {
     let (reader, writer) = std::io::pipe().ok().filter(|_| !FORBIDDEN.load(Ordering::Relaxed))?;
     let mut child = command.stdin(Stdio::null()).stdout(writer.try_clone().ok()?).stderr(writer).spawn().ok()?;
     drop(command);
-    let output = within(Duration::from_secs(5), move || {
+    let output = within(time, move || {
         let mut output = Vec::new();
-        reader.take(1 << 20).read_to_end(&mut output).map(|_| output)
+        reader.take(bytes).read_to_end(&mut output).map(|_| output)
     });
     if output.is_err() {
         let _ = child.kill();

@@ -22,7 +22,7 @@ mod presence;
 mod proc;
 mod program;
 pub mod python;
-mod scheduler;
+pub mod scheduler;
 mod shell;
 mod shm;
 mod site;
