@@ -82,8 +82,13 @@ fn the_example_scripts_drain_resume_and_clean() {
     Sandbox::new().cluster(r#"
 cp "$top"/examples/cluster/{prolog,epilog,health-check} .; slurm "Prolog=$PWD/prolog" "Epilog=$PWD/epilog" "HealthCheckProgram=$PWD/health-check"
 touch -d '1 hour ago' /dev/shm/psm_0a /dev/shm/data.npy; srun -w n1 true; await test ! -e /dev/shm/psm_0a; test -e /dev/shm/data.npy
-await node_is n1 '^idle '; remount /dev/shm ro; SLURMD_NODENAME=n1 ./health-check; node_is n1 'drained GPUWHY CRITICAL - shm-unusable'
+await node_is n1 '^idle '; remount /dev/shm ro; env -i SLURMD_NODENAME=n1 ./health-check; node_is n1 'drained GPUWHY CRITICAL - shm-unusable'
 sbatch -w n3 --wrap true; await node_is n3 'drain.* GPUWHY CRITICAL'
+# Slurm gives them no PATH, and the reason lists only what a shell with one finds.
+for node in n1 n3; do
+  reason=$(sinfo -h -n $node -o %E); env -i PATH=/usr/local/bin:/usr/bin:/bin gpuwhy check --format nagios > line || true
+  [ "$(sed 's/, library-shadowed//' <<< "$reason")" = "$(cat line)" ]
+done
 die() { echo "$2" > died; }; . "$top/examples/cluster/gpuwhy.nhc"; exits 1 check_gpuwhy; grep shm-unusable died
 remount /dev/shm rw; check_gpuwhy; SLURMD_NODENAME=n1 ./health-check; await node_is n1 '^idle '"#);
 }
