@@ -1,9 +1,14 @@
 //! A job that is running now, and the scheduler's record of one.
 
+mod submission;
+
 use std::fmt;
 
 use serde::{Deserialize, Serialize};
 
+pub use submission::*;
+
+use crate::facts::SchedulerLimits;
 use crate::{Mount, Text};
 
 /// What samples of `/proc` showed of a process tree.
@@ -132,14 +137,18 @@ impl Task {
     }
 }
 
-/// As Slurm words it.
+/// As Slurm words it. The states of PBS and LSF are put into its words.
 #[derive(Clone, Debug, Default, Serialize, Deserialize)]
 #[cfg_attr(test, derive(schemars::JsonSchema))]
 #[serde(default)]
 pub struct JobRecord {
+    /// `7`; `7_3` for a task of an array, and `7+1` for a part of a heterogeneous job.
     pub id: String,
-    /// `sacct` or `scontrol`.
+    /// The id that a task or a part has of its own.
+    pub own_id: Option<String>,
+    /// `sacct`, `scontrol`, `qstat` or `bjobs`.
     pub source: String,
+    pub user: Option<String>,
     pub state: String,
     /// A user's id.
     pub cancelled_by: Option<String>,
@@ -154,4 +163,51 @@ pub struct JobRecord {
     /// Bytes.
     pub memory_used: Option<u64>,
     pub outputs: Vec<Text>,
+    /// Where it was submitted.
+    pub directory: Option<Text>,
+    pub submission: Submission,
+    /// Where the submitted line is not known.
+    pub script: Option<Text>,
+    /// For a job that has not started.
+    pub limits: Option<SchedulerLimits>,
+    /// The directory for its output, if that does not exist.
+    pub missing_directory: Option<Text>,
+}
+
+impl JobRecord {
+    pub fn scheduler(&self) -> &'static str {
+        match &*self.source {
+            "qstat" => "PBS",
+            "bjobs" => "LSF",
+            _ => "Slurm",
+        }
+    }
+
+    /// The id as its scheduler's commands take it.
+    pub fn native_id(&self) -> String {
+        match self.id.split_once('_') {
+            Some((array, task)) if self.scheduler() != "Slurm" => format!("{array}[{task}]"),
+            _ => self.id.clone(),
+        }
+    }
+
+    pub fn is_pending(&self) -> bool {
+        self.state == "PENDING"
+    }
+
+    /// Slurm records a batch script that it could not start as ended by signal 53. `srun` cancels its own job.
+    pub fn was_not_launched(&self) -> bool {
+        let at_once = self.nodes.is_some() && self.elapsed.as_deref() == Some("00:00:00");
+        match &*self.state {
+            "FAILED" => self.exit_code.as_deref() == Some("0:53"),
+            "CANCELLED" => at_once && self.missing_directory.is_some(),
+            "PENDING" => self.reason.as_ref().is_some_and(|reason| reason.ends_with("failed_requeued_held")),
+            _ => false,
+        }
+    }
+
+    /// Whether it waits, or has ended without ever having a node.
+    pub fn never_started(&self) -> bool {
+        self.is_pending() || (self.nodes.is_none() && self.elapsed.as_deref() == Some("00:00:00"))
+    }
 }

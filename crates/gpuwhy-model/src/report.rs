@@ -44,6 +44,12 @@ pub struct Report {
     /// For the saved runs of one job.
     #[serde(default, skip_serializing_if = "Option::is_none")]
     pub ranks: Option<Ranks>,
+    /// For an array, or logs of independent jobs; largest first. The rest of the report is about one of them.
+    #[serde(default, skip_serializing_if = "Vec::is_empty")]
+    pub jobs: Vec<JobGroup>,
+    /// For an array: how to run its failed tasks again.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub resubmit: Option<Remedy>,
     /// The load that the first finding is about, if it is about one.
     #[serde(default, skip_serializing_if = "Option::is_none")]
     pub load: Option<Load>,
@@ -68,6 +74,22 @@ pub enum JobOutcome {
     /// Nothing says how it ended.
     #[default]
     Unknown,
+}
+
+/// Jobs that ended in the same way.
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+#[cfg_attr(test, derive(schemars::JsonSchema))]
+pub struct JobGroup {
+    pub outcome: JobOutcome,
+    /// The id of a cause that is named with confidence.
+    pub cause: Option<String>,
+    /// That of the first member, as are `summary` and `remedy`.
+    pub error: Option<RealError>,
+    pub count: u64,
+    /// Folded ids, such as `81_[2,5-9]`, or the names of files.
+    pub members: String,
+    pub summary: String,
+    pub remedy: Option<Remedy>,
 }
 
 /// The error that ended a job, as it was printed.

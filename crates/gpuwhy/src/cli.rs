@@ -151,16 +151,38 @@ pub struct Explain {
     /// Files, archives or folders; - is stdin
     #[arg(required_unless_present = "job", value_name = "PATH")]
     pub paths: Vec<PathBuf>,
-    /// Take this job's record from Slurm, and its output file unless a PATH is given
+    /// Take the record of this job or array from Slurm, PBS or LSF, and its output unless a PATH is given
     #[arg(long, value_name = "ID", value_parser = job_id)]
     pub job: Option<String>,
     /// Settle a log's candidates against this machine, which is otherwise not consulted
     #[arg(long)]
     pub here: bool,
+    /// What several files are; by default it is guessed from their names and endings
+    #[arg(long = "as", value_name = "WHAT", conflicts_with = "job")]
+    pub grouping: Option<Grouping>,
+    /// What gives the exit status 2
+    #[arg(long, value_name = "WHAT", default_value = "cause")]
+    pub fail_on: FailOnJob,
     #[command(flatten)]
     pub report: Reporting,
     #[command(flatten)]
     pub verbosity: Verbosity,
+}
+
+#[derive(Clone, Copy, PartialEq, ValueEnum)]
+pub enum Grouping {
+    /// Independent jobs, to be grouped by how they ended
+    Jobs,
+    /// The ranks or the streams of one job
+    Ranks,
+}
+
+#[derive(Clone, Copy, PartialEq, ValueEnum)]
+pub enum FailOnJob {
+    /// A cause that is named with confidence
+    Cause,
+    /// Also any job that failed, explained or not
+    Failure,
 }
 
 #[derive(Args)]
@@ -345,7 +367,7 @@ pub struct Inspect {
     /// This process and all below it
     #[arg(long, group = "whom", value_parser = clap::value_parser!(i32).range(1..))]
     pub pid: Option<i32>,
-    /// This Slurm job, on all of its nodes
+    /// This Slurm job, on all of its nodes; a job of PBS or LSF, on this node
     #[arg(long, group = "whom", value_name = "ID", value_parser = job_id)]
     pub job: Option<String>,
     /// How long to watch
@@ -456,7 +478,9 @@ pub enum Format {
 }
 
 fn job_id(text: &str) -> Result<String, &'static str> {
-    gpuwhy_host::slurm::is_job_id(text).then(|| text.into()).ok_or("expected a job's number, such as 4711 or 4711_3")
+    gpuwhy_host::scheduler::is_job_id(text)
+        .then(|| text.into())
+        .ok_or("expected a job's number, such as 4711, 4711_3, 4711+1 or 4711[3]")
 }
 
 fn seconds(text: &str) -> Result<Duration, &'static str> {

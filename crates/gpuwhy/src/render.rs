@@ -8,6 +8,7 @@ mod catalogue;
 mod document;
 mod findings;
 mod html;
+mod jobs;
 mod machines;
 mod markdown;
 mod monitoring;

@@ -28,7 +28,8 @@ impl<'a> Notice<'a> {
 
     pub fn field(self, field: Field) -> Option<&'a str> {
         match self {
-            Notice::Recorded(_) if field == field::BY => Some("Slurm"),
+            Notice::Recorded(record) if field == field::BY => Some(record.scheduler()),
+            Notice::Recorded(record) if field == field::REASON => record.reason.as_deref(),
             Notice::Recorded(record) if field == field::JOB => Some(&record.id),
             Notice::Recorded(_) => None,
             Notice::Printed(symptom) => symptom.field(field),
@@ -42,15 +43,16 @@ impl<'a> Notice<'a> {
 
     /// The command that shows how the job ended.
     pub fn lookup(self) -> String {
+        let id = match self {
+            Notice::Recorded(record) => Text::new(record.native_id()).quoted(),
+            Notice::Printed(_) => Text::from(self.field(field::JOB).unwrap_or("JOB")).quoted(),
+        };
         match self.field(field::BY) {
             Some("Kubernetes") => "kubectl get events --sort-by=.lastTimestamp".to_owned(),
-            Some("PBS") => "qstat -xf JOB".to_owned(),
-            Some("LSF") => "bhist -l JOB".to_owned(),
-            Some("Grid Engine") => "qacct -j JOB".to_owned(),
-            _ => {
-                let id = Text::from(self.field(field::JOB).unwrap_or("JOB")).quoted();
-                format!("sacct -D -j {id} -o JobID,State%30,Elapsed,Timelimit,NodeList")
-            }
+            Some("PBS") => format!("qstat -xf {id}"),
+            Some("LSF") => format!("bhist -l {id}"),
+            Some("Grid Engine") => format!("qacct -j {id}"),
+            _ => format!("sacct -D -j {id} -o JobID,State%30,Elapsed,Timelimit,NodeList"),
         }
     }
 }
@@ -69,6 +71,23 @@ pub fn summary(record: &JobRecord) -> Statement {
         record.memory_asked.as_ref().map(|asked| format!("{asked} asked for")),
         record.nodes.as_ref().map(|nodes| format!("on {nodes}")),
     ];
-    let details: String = parts.into_iter().flatten().map(|part| format!(", {part}")).collect();
-    Statement::new(format!("Slurm records job {} as {}{details}", record.id, record.state), &record.source)
+    let details = match record.never_started() {
+        true => record.reason.as_ref().map(|why| format!(" ({})", why.replace('_', " "))).unwrap_or_default(),
+        false => parts.into_iter().flatten().map(|part| format!(", {part}")).collect(),
+    };
+    let says = format!("{} records job {} as {}{details}", record.scheduler(), record.native_id(), record.state);
+    Statement::new(says, &record.source)
+}
+
+/// The command line of one of these programs that failed, and whose side it ran on.
+pub fn failed_command(case: &Case, programs: &[&str]) -> Option<(Who, Vec<Text>)> {
+    let is_one =
+        |words: &[Text]| words.first().is_some_and(|it| programs.iter().any(|name| it.name().starts_with(name)));
+    match &case.evidence.run.as_ref()?.command {
+        command if is_one(command) => Some((case.who(), command.clone())),
+        _ => {
+            let process = case.processes().iter().rfind(|process| process.failed() && is_one(&process.arguments))?;
+            Some((process.who(), process.arguments.clone()))
+        }
+    }
 }

@@ -4,8 +4,8 @@ use std::time::Duration;
 
 use crate::inquiry::report_on;
 use anyhow::{Context, Result, anyhow, bail, ensure};
-use gpuwhy_host::{descendants, processes_with, slurm};
-use gpuwhy_model::{Evidence, Report, Text, Unchecked, hostlist};
+use gpuwhy_host::{descendants, processes_with, scheduler};
+use gpuwhy_model::{Evidence, JobRecord, Report, Text, Unchecked, hostlist};
 
 use crate::cli::{self, FailOn, Via};
 use crate::destination::Destination;
@@ -25,16 +25,39 @@ pub fn run(options: cli::Inspect) -> Result<i32> {
     };
     let mut report = match (&options.job, &options.as_node) {
         (Some(id), Some(node)) => {
-            let evidence = here(&[of_job(id), vec![format!("SLURMD_NODENAME={node}")]].concat())?.0;
+            // The tasks of a heterogeneous job can have the id of its first part, or that of their own.
+            let on_node = |id| here(&[of_job(id), vec![format!("SLURMD_NODENAME={node}")]].concat());
+            let (own, first) = id.split_once('+').unwrap_or((id, id));
+            let evidence = on_node(own).or_else(|_| on_node(first))?.0;
             return Destination::private(None, false)?.evidence(evidence, true).map(|()| 0);
         }
-        (Some(id), None) => match slurm::current_job(id) {
-            Some(record) if record.state != "RUNNING" => {
-                bail!("job {id} is {}; try gpuwhy explain --job {id}", record.state)
+        (Some(id), None) => {
+            let records = scheduler::current_jobs(id);
+            let running = Vec::from_iter(records.iter().filter(|record| record.state == "RUNNING"));
+            let mut report = match (running.first(), records.first()) {
+                (_, None) => here(&of_job(id)).context("no scheduler knows that job, or none can be asked")?.1,
+                (None, Some(record)) if !records.iter().any(JobRecord::is_pending) => {
+                    bail!("job {id} is {}; try gpuwhy explain --job {id}", record.state)
+                }
+                (None, _) => super::explain::of_records(records.clone())?.context("its record is empty")?,
+                (Some(record), _) => match (record.scheduler(), record.id.split_once('_')) {
+                    ("PBS", _) => here(&[format!("PBS_JOBID={}", own_id(record))])?.1,
+                    ("LSF", Some((array, task))) => {
+                        here(&[format!("LSB_JOBID={array}"), format!("LSB_JOBINDEX={task}")])?.1
+                    }
+                    ("LSF", None) => here(&[format!("LSB_JOBID={}", record.id)])?.1,
+                    (_, Some(_)) => on_every_node(&running[..1], options.seconds)?,
+                    (_, None) => on_every_node(&running, options.seconds)?,
+                },
+            };
+            if let [first, _, ..] = &running[..]
+                && first.id.contains('_')
+            {
+                let all = hostlist::fold(running.iter().map(|record| &*record.id));
+                report.notes.push(format!("this is task {}, of those that run: {all}", first.id));
             }
-            Some(record) => on_every_node(id, &record.nodes.unwrap_or_default(), options.seconds)?,
-            None => here(&of_job(id)).context("Slurm does not know that job, or cannot be asked")?.1,
-        },
+            report
+        }
         (None, _) => inspection::of(&descendants(options.pid.as_slice()), options.seconds)?.1,
     };
     options.verbosity.apply(&mut report);
@@ -42,35 +65,45 @@ pub fn run(options: cli::Inspect) -> Result<i32> {
     Ok(super::check::status(&report, FailOn::Warning))
 }
 
-/// The facts of one node, and the processes of all.
-fn on_every_node(id: &str, nodes: &str, time: Duration) -> Result<Report> {
-    let nodes = hostlist::expand(nodes).map_err(|why| anyhow!("the job's nodes: {why}"))?;
+fn own_id(record: &JobRecord) -> &str {
+    record.own_id.as_deref().unwrap_or(&record.id)
+}
+
+/// The facts of one node, and the processes of all. Only a heterogeneous job has several parts.
+fn on_every_node(parts: &[&JobRecord], time: Duration) -> Result<Report> {
     let program = Text::new(std::env::current_exe()?);
-    let words = |node: &str| {
-        let arguments =
-            ["inspect", "--job", id, "--as-node", node, "--seconds", &time.as_secs_f64().to_string()].map(Text::from);
-        [&[program.clone()][..], &arguments].concat()
-    };
-    let remote = Remote {
-        via: Via::Srun,
-        arguments: Vec::new(),
-        job: Some(id.into()),
-        timeout: time + Duration::from_secs(60),
-        fanout: 32,
-    };
-    let (mut first, mut tasks, mut unchecked) = (None::<Evidence>, Vec::new(), Vec::new());
-    remote.ask(&nodes, &words, |node, reply| match reply {
-        Ok(mut evidence) => {
-            tasks.extend(evidence.inspection.iter_mut().flat_map(|seen| std::mem::take(&mut seen.tasks)));
-            first.get_or_insert(evidence);
-        }
-        Err((_, why)) => unchecked.push(Unchecked { what: format!("the node {node}"), why }),
-    })?;
+    let (mut first, mut tasks, mut unchecked, mut hosts) = (None::<Evidence>, Vec::new(), Vec::new(), Vec::new());
+    for part in parts {
+        let nodes = hostlist::expand(part.nodes.as_deref().unwrap_or_default());
+        let nodes = nodes.map_err(|why| anyhow!("the job's nodes: {why}"))?;
+        let (job, group) = part.id.split_once('+').map_or((own_id(part), None), |(first, group)| (first, Some(group)));
+        let ids = format!("{}+{job}", own_id(part));
+        let words = |node: &str| {
+            let arguments = ["inspect", "--job", &ids, "--as-node", node, "--seconds", &time.as_secs_f64().to_string()]
+                .map(Text::from);
+            [&[program.clone()][..], &arguments].concat()
+        };
+        let remote = Remote {
+            via: Via::Srun,
+            arguments: Vec::from_iter(group.map(|group| format!("--het-group={group}").into())),
+            job: Some(job.into()),
+            timeout: time + Duration::from_secs(60),
+            fanout: 32,
+        };
+        remote.ask(&nodes, &words, |node, reply| match reply {
+            Ok(mut evidence) => {
+                tasks.extend(evidence.inspection.iter_mut().flat_map(|seen| std::mem::take(&mut seen.tasks)));
+                first.get_or_insert(evidence);
+            }
+            Err((_, why)) => unchecked.push(Unchecked { what: format!("the node {node}"), why }),
+        })?;
+        hosts.extend(nodes);
+    }
     let mut evidence = first.with_context(|| format!("no node could be looked at: {}", unchecked[0].why))?;
     tasks.sort_by_key(|task| task.rank);
     evidence.inspection.get_or_insert_default().tasks = tasks;
     evidence.unchecked.extend(unchecked);
     let mut report = report_on(&evidence);
-    report.private.names.extend(nodes.into_iter().map(gpuwhy_model::Name::Host));
+    report.private.names.extend(hosts.into_iter().map(gpuwhy_model::Name::Host));
     Ok(report)
 }

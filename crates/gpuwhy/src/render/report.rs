@@ -15,7 +15,7 @@ const MOST_WAITS: usize = 20;
 impl Reportable for Report {
     fn document(&self) -> Vec<Block> {
         let main = if self.stack.is_empty() { diagnosis(self) } else { survey(self) };
-        [main, libraries(self), hypotheses(&self.hypotheses)].concat()
+        [super::jobs::jobs(self), main, libraries(self), hypotheses(&self.hypotheses)].concat()
     }
 }
 
@@ -110,6 +110,8 @@ fn outcome(report: &Report) -> Option<&'static str> {
         JobOutcome::Succeeded | JobOutcome::Unknown if report.causes.is_empty() && report.run.is_none() => None,
         JobOutcome::Succeeded => Some("the job succeeded"),
         JobOutcome::Cancelled => Some("the job was cancelled"),
+        // Of a job that does not run yet, or whose processes were not seen, the summary says it.
+        JobOutcome::Running if report.processes.is_empty() && report.run.is_none() && report.error.is_none() => None,
         JobOutcome::Running => Some("the job is still running"),
         JobOutcome::Unknown => Some("nothing says how the job ended"),
     }

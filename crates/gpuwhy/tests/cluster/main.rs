@@ -7,8 +7,9 @@ mod containers;
 mod formats;
 mod hanging;
 mod nodes;
+mod queue;
 mod slurm;
 
 fn main() -> std::process::ExitCode {
-    support::run_tables(&[containers::TESTS, formats::TESTS, hanging::TESTS, nodes::TESTS, slurm::TESTS])
+    support::run_tables(&[containers::TESTS, formats::TESTS, hanging::TESTS, nodes::TESTS, queue::TESTS, slurm::TESTS])
 }

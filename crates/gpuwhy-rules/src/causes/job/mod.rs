@@ -1,7 +1,10 @@
 mod connection_stalled;
 mod filesystem_unresponsive;
 mod job_cancelled;
+mod job_launch_failed;
+mod job_rejected;
 mod lock_held;
+mod mpi_slots_exhausted;
 mod node_failure;
 mod preempted;
 mod time_limit;
@@ -18,6 +21,9 @@ pub const CAUSES: &[Cause] = &[
     preempted::CAUSE,
     node_failure::CAUSE,
     job_cancelled::CAUSE,
+    job_rejected::CAUSE,
+    job_launch_failed::CAUSE,
+    mpi_slots_exhausted::CAUSE,
     filesystem_unresponsive::CAUSE,
     lock_held::CAUSE,
     connection_stalled::CAUSE,

@@ -2,7 +2,7 @@ use gpuwhy_model::facts::{GpuNode, ProgramsNamed};
 use gpuwhy_model::{Errno, FailedCall};
 
 use super::NotAllocated;
-use crate::causes::drivers::allocation::{granted, is_in_job, job_without_gpu};
+use crate::causes::drivers::allocation::{granted, is_in_job, job_elsewhere, job_without_gpu};
 use crate::causes::drivers::selection::{self, Selection};
 use crate::causes::drivers::view::GpuView;
 use crate::engine::prelude::*;
@@ -16,11 +16,20 @@ pub struct Place<'a> {
 enum Outside<'a> {
     /// A job without GPUs, and what keeps it from them.
     Job { id: &'a Text, filtered: Option<&'a GpuNode>, blanked: Option<Selection<'a>> },
+    /// The shell of `salloc`, with the job's id.
+    Shell(&'a Text),
     /// With the command that submits jobs.
     LoginNode(Option<&'a Text>),
 }
 
 pub fn look<'a>(view: &GpuView<'a>) -> Machine<NotAllocated<'a>> {
+    if let Some(id) = job_elsewhere(view).filter(|_| !view.is_present() && view.gpu_nodes().is_empty()) {
+        return Machine::Confirms(NotAllocated::Seen(Place {
+            view: view.clone(),
+            outside: Outside::Shell(id),
+            call: None,
+        }));
+    }
     match (job_without_gpu(view), granted(view)) {
         (Some(job), _) => in_job(view, job),
         (_, Some(granted)) => Machine::Refutes(format!("Slurm gave this job GPU {granted}")),
@@ -90,6 +99,16 @@ impl Place<'_> {
                     .stating(by_cgroup.or(by_variable))
                     .remedy(Remedy::new(format!("submit it again with --gres=gpu:1 or --gpus=1{partition}")))
                     .verify_command(format!("scontrol show job {} | grep -i tres", id.quoted()))
+            }
+            Outside::Shell(id) => {
+                let host = &view.case.evidence.hostname;
+                let remedy =
+                    Remedy::new("start it on the job's nodes").command(format!("srun {}", view.case.command()));
+                Description::new("job", format!("this ran in the shell of salloc on {host}, not on a node of job {id}"))
+                    .because(format!("SLURM_JOB_NODELIST does not have {host}"), "environment")
+                    .because(format!("{host} has no {} GPU", view.vendor), "/sys, /dev")
+                    .remedy(remedy)
+                    .verify_command("hostname; srun hostname")
             }
             Outside::LoginNode(submitter) => {
                 let (host, vendor) = (&view.case.evidence.hostname, view.vendor);

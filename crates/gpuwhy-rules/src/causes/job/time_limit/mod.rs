@@ -7,7 +7,7 @@ struct TimeLimit<'a>(Notice<'a>);
 
 fn rule<'a>(case: &Case<'a>, hypotheses: &mut Hypotheses<'_, 'a>) {
     let messages = [(kind::TIME_LIMIT_REACHED, NearlyAlways), (kind::JOB_TERMINATED, Sometimes)];
-    if let Some((notice, hypothesis)) = Notice::find(case, &["TIMEOUT", "DEADLINE", "TimeLimit"], &messages) {
+    if let Some((notice, hypothesis)) = Notice::find(case, &["TIMEOUT", "TimeLimit"], &messages) {
         let hypothesis = if notice.field(field::UNSURE).is_some() { hypothesis.likelihood(Usual) } else { hypothesis };
         hypotheses.propose(hypothesis.may_end_a_hang(), &TimeLimit(notice));
     }
