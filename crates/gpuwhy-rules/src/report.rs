@@ -7,8 +7,8 @@ mod ranks;
 
 use gpuwhy_model::facts::{Load, Object};
 use gpuwhy_model::{
-    Action, Attempt, End, FailedCall, Failure, Finding, JobOutcome, Level, Note, RealError, Report, Role, RunSummary,
-    SCHEMA, Situation, Statement, Text, Verdict, signal,
+    Action, Attempt, End, FailedCall, Failure, Finding, JobOutcome, JobRecord, Level, Note, RealError, Report, Role,
+    RunSummary, SCHEMA, Situation, Statement, Text, Verdict, signal,
 };
 
 use crate::engine::blame::against_the_program;
@@ -82,6 +82,14 @@ fn conclusion(case: &Case, from_rules: Vec<Statement>) -> Conclusion {
     let marked = case.evidence.output.timeline.as_ref().and_then(|timeline| timeline.outcome_line.as_ref());
     let is_only_a_machine = case.is_live() && case.evidence.run.is_none() && case.evidence.output.timeline.is_none();
     match case.ending.outcome {
+        JobOutcome::Running if case.evidence.job.as_ref().is_some_and(JobRecord::is_pending) => said(
+            Situation::NothingFailed,
+            Some("the job has not started yet, and nothing shows that it cannot"),
+            vec![],
+        ),
+        JobOutcome::Running if case.evidence.inspection.is_none() => {
+            said(Situation::NothingFailed, Some("the job has not ended yet"), vec![])
+        }
         JobOutcome::Running => said(
             Situation::NothingFailed,
             Some("no process is stuck on anything that gpuwhy knows to be wrong"),
