@@ -12,8 +12,9 @@ use crate::anonymize::Anonymizer;
 use crate::render::{Block, Rewrite};
 
 /// Fields whose values are gpuwhy's own words, which readers of the JSON rely on.
-const OWN_WORDS: [&str; 21] = [
+const OWN_WORDS: [&str; 22] = [
     "outcome",
+    "cause",
     "form",
     "weight",
     "place",
