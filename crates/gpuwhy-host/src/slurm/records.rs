@@ -81,6 +81,10 @@ fn merged(accounted: JobRecord, mut current: JobRecord) -> JobRecord {
 /// Picks the task that was asked for from those that wait together, and names its files.
 fn completed(id: &str, mut records: Vec<JobRecord>) -> Vec<JobRecord> {
     records.retain(|record| !id.contains('_') || record.id == id);
+    // Accounting lags, and at first has an array as one plain job.
+    if records.iter().any(|record| record.id.contains('_')) {
+        records.retain(|record| record.id.contains('_'));
+    }
     let mut missing = BTreeMap::new();
     for record in &mut records {
         record.outputs = record.outputs.iter().map(|pattern| file_name(pattern, record)).collect();

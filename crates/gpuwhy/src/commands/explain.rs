@@ -117,9 +117,7 @@ impl Reader {
     fn apart(&mut self, jobs: &[Job]) -> Result<Groups> {
         let mut groups = Groups::default();
         for (index, job) in jobs.iter().enumerate() {
-            // Many jobs print nothing to one of their streams, or to both.
-            let is_empty = |file: &PathBuf| file.metadata().is_ok_and(|it| it.is_file() && it.len() == 0);
-            let files = Vec::from_iter(job.files.iter().filter(|file| !is_empty(file)).cloned());
+            let files = Vec::from_iter(job.files.iter().filter(|file| !inputs::is_empty(file)).cloned());
             let silent = || files.is_empty().then(|| (report_on(&Evidence::default()), false));
             if let Some((report, lost_a_peer)) = self.read(&files, job.record.clone(), false)?.or_else(silent) {
                 groups.add(index, report, lost_a_peer);

@@ -110,8 +110,9 @@ fn outcome(report: &Report) -> Option<&'static str> {
         JobOutcome::Succeeded | JobOutcome::Unknown if report.causes.is_empty() && report.run.is_none() => None,
         JobOutcome::Succeeded => Some("the job succeeded"),
         JobOutcome::Cancelled => Some("the job was cancelled"),
-        // Of a job that does not run yet, or whose processes were not seen, the summary says it.
-        JobOutcome::Running if report.processes.is_empty() && report.run.is_none() && report.error.is_none() => None,
+        JobOutcome::Running if report.verdict == Verdict::Ok && report.processes.is_empty() => None,
+        // It may still be in the queue.
+        JobOutcome::Running if report.processes.is_empty() => Some("the job has not ended"),
         JobOutcome::Running => Some("the job is still running"),
         JobOutcome::Unknown => Some("nothing says how the job ended"),
     }

@@ -107,7 +107,7 @@ for source in scontrol sacct; do
   json r.json '"No space" in r["jobs"][2]["error"]["text"] and r["jobs"][3]["cause"] == "time-limit" and "KeyError" in r["error"]["text"]'
   gpuwhy explain --job "${id}_0" | grep ^ok; exits 2 gpuwhy explain --job "${id}_8" --format json -o one.json; json one.json '"jobs" not in r'
 done
-gpuwhy explain logs --format json -o files.json; json files.json 'r["resubmit"]["command"] == "sbatch --array=1-3,5,7-8 SCRIPT"'
+exits 2 gpuwhy explain logs --format json -o files.json; json files.json 'r["resubmit"]["command"] == "sbatch --array=1-3,5,7-8 SCRIPT"'
 line=$(python3 -c 'import json; print(json.load(open("r.json"))["resubmit"]["command"])'); touch mended
 [ "$line" = "cd $PWD && sbatch --parsable -t 9 --array=1-3,5,7-8%3 job a" ]
 id=$(cd /; eval "$line"); await sh -c '[ -z "$(squeue -h)" ]'

@@ -91,6 +91,11 @@ fn id_of(file: &Path) -> Option<Id> {
     })
 }
 
+/// Many jobs print nothing to one of their streams, or to both.
+pub fn is_empty(file: &Path) -> bool {
+    file.metadata().is_ok_and(|it| it.is_file() && it.len() == 0)
+}
+
 fn is_script(file: &Path) -> bool {
     file.extension().is_some_and(|extension| SCRIPTS.iter().any(|it| extension == *it))
 }
@@ -147,7 +152,9 @@ pub fn by_name(files: &[PathBuf], grouping: Option<Grouping>) -> (Vec<Job>, Gues
 pub fn by_record(records: Vec<JobRecord>, files: Vec<PathBuf>, complaints: &mut Vec<Unchecked>) -> Vec<Job> {
     let outputs = |record: &JobRecord| {
         let has_some = !record.never_started() && !record.was_not_launched();
-        Vec::from_iter(record.outputs.iter().filter(|_| has_some).map(|path| path.path().to_owned()))
+        Vec::from_iter(
+            record.outputs.iter().filter(|it| has_some && !is_empty(it.path())).map(|path| path.path().to_owned()),
+        )
     };
     if records.len() == 1 || records.iter().all(|record| !record.id.contains('_')) {
         // The parts of a heterogeneous job have one script, which is the first part's. Slurm cancels the others when

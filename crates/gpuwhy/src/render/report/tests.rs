@@ -77,7 +77,7 @@ fn every_form_says_the_outcome_and_the_hypotheses() {
     for (outcome, sentence) in [
         (JobOutcome::Succeeded, "the job succeeded"),
         (JobOutcome::Cancelled, "the job was cancelled"),
-        (JobOutcome::Running, "still running"),
+        (JobOutcome::Running, "has not ended"),
         (JobOutcome::Unknown, "nothing says how"),
     ] {
         let mut report = Report { outcome: Some(outcome), hypotheses: vec![assessment.clone()], ..Report::default() };
