@@ -15,7 +15,7 @@ const MOST_WAITS: usize = 20;
 impl Reportable for Report {
     fn document(&self) -> Vec<Block> {
         let main = if self.stack.is_empty() { diagnosis(self) } else { survey(self) };
-        [main, libraries(self), hypotheses(&self.hypotheses)].concat()
+        [super::jobs::jobs(self), main, libraries(self), hypotheses(&self.hypotheses)].concat()
     }
 }
 
@@ -110,6 +110,9 @@ fn outcome(report: &Report) -> Option<&'static str> {
         JobOutcome::Succeeded | JobOutcome::Unknown if report.causes.is_empty() && report.run.is_none() => None,
         JobOutcome::Succeeded => Some("the job succeeded"),
         JobOutcome::Cancelled => Some("the job was cancelled"),
+        JobOutcome::Running if report.verdict == Verdict::Ok && report.processes.is_empty() => None,
+        // It may still be in the queue.
+        JobOutcome::Running if report.processes.is_empty() => Some("the job has not ended"),
         JobOutcome::Running => Some("the job is still running"),
         JobOutcome::Unknown => Some("nothing says how the job ended"),
     }

@@ -8,6 +8,7 @@ mod easybuild;
 mod formats;
 mod hanging;
 mod nodes;
+mod queue;
 mod slurm;
 
 fn main() -> std::process::ExitCode {
@@ -17,6 +18,7 @@ fn main() -> std::process::ExitCode {
         formats::TESTS,
         hanging::TESTS,
         nodes::TESTS,
+        queue::TESTS,
         slurm::TESTS,
     ])
 }
