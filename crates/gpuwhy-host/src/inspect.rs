@@ -2,7 +2,7 @@
 
 mod lock_file;
 mod sample;
-mod tables;
+pub(crate) mod tables;
 mod waits;
 
 use std::collections::BTreeMap;

@@ -1,9 +1,10 @@
 //! Limits, cgroups, and the calls that the kernel refuses.
 
 pub mod cgroups;
+pub mod overflow;
 
 use gpuwhy_loader::Root;
-use gpuwhy_model::facts::{LimitFacts, Quotas, Trial, TrialOf, Who};
+use gpuwhy_model::facts::{CpuQuota, LimitFacts, Quotas, Trial, TrialOf, Who};
 use gpuwhy_model::{End, Errno, Limit, Shared};
 
 use crate::{Answer, Host, Side, proc, sys};
@@ -15,6 +16,7 @@ pub fn answer(host: &Host, asked: LimitFacts) -> LimitFacts {
     LimitFacts {
         quotas: host.each(asked.quotas, |q| q.who, quotas),
         call_trials: host.each(asked.call_trials, |_| Who::Shell, trial),
+        cpu_quotas: host.each(asked.cpu_quotas, |q| q.who, cpu_quota),
     }
 }
 
@@ -23,6 +25,10 @@ fn quotas(side: &Side, _: &Quotas) -> Answer<Quotas> {
     let user_tasks =
         most.filter(|most| *most <= WORTH_COUNTING).and_then(|_| proc::user_tasks(side.context.uid.into()));
     Ok(Shared { user_tasks, cgroups: cgroups::read(&Root::default(), &side.context.cgroup) })
+}
+
+fn cpu_quota(side: &Side, _: &CpuQuota) -> Answer<CpuQuota> {
+    Ok(cgroups::cpu_quota(&Root::default(), &side.context.cgroup))
 }
 
 fn trial(_: &Side, question: &TrialOf) -> Answer<TrialOf> {

@@ -58,6 +58,9 @@ impl Status {
             capabilities: self.words("CapEff:").find_map(|mask| u64::from_str_radix(mask, 16).ok()),
             filters: self.number("Seccomp_filters:").or(self.number("Seccomp:").map(|mode| mode / 2)).unwrap_or(0)
                 as u32,
+            processors: self.words("Cpus_allowed:").next().map(|mask| {
+                mask.chars().filter_map(|digit| digit.to_digit(16)).map(|bits| u64::from(bits.count_ones())).sum()
+            }),
             ..context
         })
     }

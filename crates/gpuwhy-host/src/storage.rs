@@ -2,6 +2,7 @@
 
 mod damage;
 pub mod formats;
+mod locks;
 mod room;
 mod sys;
 pub mod walk;
@@ -18,6 +19,7 @@ pub fn answer(host: &Host, asked: StorageFacts) -> StorageFacts {
         directory_contents: host.each(asked.directory_contents, |q| q.who, room::contents),
         cache_damage: host.each(asked.cache_damage, |q| q.who, damage::below),
         cache_locks: host.each(asked.cache_locks, |q| q.who, damage::lock),
+        held_locks: host.each(asked.held_locks, |q| q.who, locks::on),
         code_files: host.each(asked.code_files, |q| q.who, code),
         code_policies: host.each(asked.code_policies, |q| q.who, policies),
         compiling_packages: host.each(asked.compiling_packages, |q| q.who, packages),

@@ -43,7 +43,7 @@ pub fn caller(root: &Root, mappings: &[Mapping], stack: &Stack) -> Option<Caller
 }
 
 /// Code that opens and closes only on behalf of its caller.
-fn is_runtime(file: &Text) -> bool {
+pub fn is_runtime(file: &Text) -> bool {
     ["libc.so", "libc-", "libpthread", "librt", "libstdc++"].iter().any(|name| file.name().starts_with(name))
 }
 

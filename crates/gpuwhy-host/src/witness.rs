@@ -7,10 +7,12 @@ use std::path::PathBuf;
 use std::time::Duration;
 
 use gpuwhy_loader::Root;
-use gpuwhy_model::{Caller, Context, Limit, Mapping, Process, Shared, Space, Stack, Text, Used, View, Witness};
+use gpuwhy_model::{
+    Caller, Context, Limit, Mapping, Overflow, Process, Shared, Space, Stack, StackFault, Text, Used, View, Witness,
+};
 
 use crate::deadline::on_thread;
-use crate::limits::cgroups;
+use crate::limits::{cgroups, overflow};
 use crate::{glimpse, proc, unwind};
 
 /// The whole job waits while the tracer does.
@@ -131,6 +133,11 @@ impl Witness for ProcWitness {
     fn caller(&mut self, pid: i32, stack: &Stack) -> Option<Caller> {
         let (mappings, stack) = (self.mappings(pid), stack.clone());
         self.carefully(move || unwind::caller(&root_of(pid), &mappings, &stack))
+    }
+
+    fn overflow(&mut self, pid: i32, fault: &StackFault) -> Option<Overflow> {
+        let fault = fault.clone();
+        self.carefully(move || overflow::of(pid, &fault))
     }
 
     fn sample(&mut self, pid: i32) -> Vec<Process> {

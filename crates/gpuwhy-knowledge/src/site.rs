@@ -1,6 +1,8 @@
 //! What a site adds: wordings, rows of tables, advice, simple rules, and hazards to ignore. It is data, and runs
 //! nothing.
 
+mod template;
+
 use std::collections::BTreeMap;
 use std::sync::OnceLock;
 
@@ -8,6 +10,7 @@ use gpuwhy_model::{Remedy, Role, Severity, Unchecked};
 use regex::bytes::{Regex, RegexBuilder};
 use serde::Deserialize;
 
+pub use self::template::fill;
 use crate::{Kind, Release, Wording, kind};
 
 /// Each file's name, and its text or why it cannot be read.
@@ -126,6 +129,9 @@ pub struct Rule {
     pub remedy: Option<String>,
     pub command: Option<String>,
     pub avoid: Option<String>,
+    /// Whether `{name}` in those four stands for what the wording captured. Otherwise braces are plain text.
+    #[serde(default)]
+    pub captures: bool,
     #[serde(default)]
     wording: Vec<Said>,
     #[serde(skip)]
@@ -194,21 +200,50 @@ impl TryFrom<String> for KnownKind {
 }
 
 impl TryFrom<Rule> for Checked {
-    type Error = &'static str;
+    type Error = String;
 
-    fn try_from(rule: Rule) -> Result<Checked, &'static str> {
+    fn try_from(rule: Rule) -> Result<Checked, String> {
         let is_word = !rule.id.is_empty() && rule.id.bytes().all(|byte| byte.is_ascii_alphanumeric() || byte == b'-');
         if !is_word {
-            Err("an id consists of letters, digits and hyphens")
+            Err("an id consists of letters, digits and hyphens".into())
         } else if rule.wording.is_empty() && !rule.has_facts() {
-            Err("a rule needs a wording or a condition")
+            Err("a rule needs a wording or a condition".into())
         } else {
+            rule.check_captures()?;
             Ok(Checked(Rule { has_wording: !rule.wording.is_empty(), ..rule }))
         }
     }
 }
 
+impl Said {
+    fn captures(&self, name: &str) -> bool {
+        let mut groups = self.pattern.iter().flat_map(|pattern| pattern.0.capture_names().flatten());
+        self.fields.contains_key(name) || groups.any(|group| group == name)
+    }
+}
+
 impl Rule {
+    fn check_captures(&self) -> Result<(), String> {
+        if !self.captures {
+            return Ok(());
+        }
+        let texts = [Some(&self.headline), self.remedy.as_ref(), self.command.as_ref(), self.avoid.as_ref()];
+        let is_unknown = |name: &&str| self.wording.is_empty() || !self.wording.iter().all(|said| said.captures(name));
+        if let Some(name) = texts.into_iter().flatten().flat_map(|text| template::names(text)).find(is_unknown) {
+            return Err(format!(
+                "the rule {} uses {{{name}}}, which not all of its wordings capture as (?P<{name}>...)",
+                self.id
+            ));
+        }
+        match self.command.as_deref().and_then(template::quoted_name) {
+            Some(name) => Err(format!(
+                "the command of the rule {} has {{{name}}} inside quotes; gpuwhy quotes it itself",
+                self.id
+            )),
+            None => Ok(()),
+        }
+    }
+
     pub fn has_facts(&self) -> bool {
         self.variables.len() + self.unset.len() + self.exists.len() + self.absent.len() + self.contents.len() > 0
     }
@@ -280,6 +315,7 @@ mod tests {
             "rule = [{ id = 'a', headline = 'b' }]",
             "rule = [{ id = 'a', headline = 'b', variables = { A = '(' } }]",
             "rule = [{ id = 'a', headline = 'b', wording = [{ literal = 'x' }] }]",
+            "rule = [{ id = 'a', headline = '{b}', captures = true, wording = [{ literal = 'broke' }] }]",
         ];
         for fault in faults {
             let site = Site::parse(vec![

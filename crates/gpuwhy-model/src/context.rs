@@ -28,6 +28,9 @@ pub struct Context {
     pub filters: u32,
     /// The text of `/proc/PID/cgroup`.
     pub cgroup: String,
+    /// How many processors its affinity allows.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub processors: Option<u64>,
 }
 
 /// How much a process has of what limits count. Memory is in bytes.

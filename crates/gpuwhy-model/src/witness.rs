@@ -1,6 +1,6 @@
 //! How the tracer asks for facts that will be gone once a process has ended.
 
-use crate::{Caller, Context, Limit, Process, Shared, Space, Text, Used, View};
+use crate::{Caller, Context, Limit, Overflow, Process, Shared, Space, Text, Used, View};
 
 /// Reads a process while it is stopped. An error or a deadline gives `None`.
 pub trait Witness: Send {
@@ -29,6 +29,9 @@ pub trait Witness: Send {
     fn shm_space(&mut self, pid: i32) -> Option<Space>;
 
     fn caller(&mut self, pid: i32, stack: &Stack) -> Option<Caller>;
+
+    /// Whether the fault lay beyond the end of its thread's stack.
+    fn overflow(&mut self, pid: i32, fault: &StackFault) -> Option<Overflow>;
 
     /// A running command that is not traced, as process 0, and some of the processes below it.
     fn sample(&mut self, pid: i32) -> Vec<Process>;
@@ -65,6 +68,16 @@ pub struct Stack {
     pub sp: usize,
     /// Memory from the stack pointer upwards.
     pub memory: Vec<u8>,
+}
+
+/// A thread's state at a fault near its stack pointer.
+#[derive(Clone, Debug)]
+pub struct StackFault {
+    pub address: u64,
+    /// Without its memory.
+    pub stack: Stack,
+    /// An address in the C library's record of the thread, which lies at the top of its stack. `None` for the main one.
+    pub thread: Option<u64>,
 }
 
 /// A part of a compiler toolchain, told from the name of its file.

@@ -10,22 +10,36 @@ use crate::engine::prelude::*;
 struct SiteFault<'r> {
     rule: &'r Rule,
     file: &'r str,
+    message: Option<&'r Symptom>,
     /// The rule's conditions, where they were seen to hold.
     conditions: Vec<String>,
+}
+
+impl SiteFault<'_> {
+    /// `check` has no message, so there a capture's name stands in for it.
+    fn fill(&self, text: &str, write: fn(&Text) -> String) -> String {
+        let value = |name: &str| match self.message {
+            Some(message) => write(&Text::new(message.fields.get(name).map_or("", String::as_str))),
+            None => name.to_uppercase(),
+        };
+        if self.rule.captures { site::fill(text, value) } else { text.to_owned() }
+    }
 }
 
 impl Fault for SiteFault<'_> {
     fn describe(&self, _: &Case, _: Certainty) -> Description {
         let Rule { headline, remedy, command, avoid, severity, .. } = self.rule;
+        let prose = |text: &String| self.fill(text, Text::to_string);
+        let title = remedy.as_ref().map(prose);
         let remedy = match command {
-            Some(command) => Some(Remedy::new(remedy.as_deref().unwrap_or("run")).command(command)),
-            None => remedy.as_ref().map(Remedy::new),
+            Some(command) => Some(Remedy::new(title.unwrap_or("run".into())).command(self.fill(command, Text::quoted))),
+            None => title.map(Remedy::new),
         };
-        let description = Description::new(self.file, headline)
+        let description = Description::new(self.file, prose(headline))
             .stating(self.conditions.iter().map(|says| Statement::new(says, self.file)))
             .remedy(remedy)
             .critical_if(*severity == Some(Severity::Critical));
-        avoid.iter().fold(description, Description::avoid)
+        avoid.iter().map(prose).fold(description, Description::avoid)
     }
 }
 
@@ -34,9 +48,10 @@ pub fn rules(case: &Case) -> Results {
     for (rule, file, kind) in site::get().rules.iter().filter(|(rule, ..)| rule.has_wording) {
         let Some(found) = case.best_match(&[(*kind, Usual.raised_if(!rule.has_facts()))]) else { continue };
         let mut hypotheses = Hypotheses::new(case, &rule.id, None);
-        hypotheses.propose(found, &SiteFault { rule, file, conditions: Vec::new() });
+        let message = Some(found.symptom);
+        hypotheses.propose(found, &SiteFault { rule, file, message, conditions: Vec::new() });
         if rule.has_facts() {
-            hypotheses.consult(found, || look(case, case.who(), rule, file));
+            hypotheses.consult(found, || look(case, case.who(), rule, file, message));
         }
         results.append(hypotheses.finish());
     }
@@ -49,13 +64,19 @@ pub fn check(case: &Case) -> Results {
     let mut results = Results::default();
     for (rule, file, _) in site::get().rules.iter().filter(|(rule, ..)| is_hazard(rule)) {
         let mut hypotheses = Hypotheses::new(case, &rule.id, None);
-        hypotheses.survey(look(case, Who::Shell, rule, file));
+        hypotheses.survey(look(case, Who::Shell, rule, file, None));
         results.append(hypotheses.finish());
     }
     results
 }
 
-fn look<'r>(case: &Case, who: Who, rule: &'r Rule, file: &'r str) -> Machine<SiteFault<'r>> {
+fn look<'r>(
+    case: &Case,
+    who: Who,
+    rule: &'r Rule,
+    file: &'r str,
+    message: Option<&'r Symptom>,
+) -> Machine<SiteFault<'r>> {
     let is_there = |path: &String| match case.ask(FileAt { who, path: Text::new(path) })? {
         Presence::Hidden { .. } => None,
         presence => Some(presence.file().is_some()),
@@ -82,7 +103,12 @@ fn look<'r>(case: &Case, who: Who, rule: &'r Rule, file: &'r str) -> Machine<Sit
     if conditions.iter().any(|(holds, _)| holds.is_none()) {
         return Machine::Silent;
     }
-    Machine::Confirms(SiteFault { rule, file, conditions: conditions.into_iter().map(|(_, says)| says).collect() })
+    Machine::Confirms(SiteFault {
+        rule,
+        file,
+        message,
+        conditions: conditions.into_iter().map(|(_, says)| says).collect(),
+    })
 }
 
 /// The site knows best what its users should do, so its advice comes first.

@@ -5,6 +5,7 @@ pub mod cuda;
 pub mod frameworks;
 pub mod headers;
 pub mod loading;
+pub mod locks;
 pub mod picks;
 pub mod place;
 pub mod python;

@@ -131,9 +131,14 @@ impl Registers {
     }
 
     pub fn stack(&self, tid: i32) -> Stack {
+        Stack { memory: ptrace::memory(tid, self.sp(), STACK_BYTES), ..self.bare_stack() }
+    }
+
+    /// Without its memory.
+    pub fn bare_stack(&self) -> Stack {
         let (indices, sp) = self.abi.dwarf;
         let registers: Vec<u64> = indices.iter().map(|index| self.get(*index)).collect();
-        Stack { word: self.abi.word, pc: self.pc(), memory: ptrace::memory(tid, self.sp(), STACK_BYTES), registers, sp }
+        Stack { word: self.abi.word, pc: self.pc(), memory: Vec::new(), registers, sp }
     }
 
     /// Whether the thread is on its way out of a call that a signal interrupted, and could be sent back in.

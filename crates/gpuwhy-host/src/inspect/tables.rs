@@ -6,8 +6,18 @@ use std::net::{IpAddr, SocketAddr};
 
 use gpuwhy_model::{Holder, Text};
 
-/// Each line of `/proc/locks`: its number, whether it is a waiter, the pid and the file's inode.
-pub struct Locks(Vec<(u32, bool, i32, u64)>);
+pub struct Locks(Vec<Lock>);
+
+/// A line of `/proc/locks`.
+pub struct Lock {
+    /// A waiter has that of the lock that it waits for.
+    number: u32,
+    waits: bool,
+    pub is_exclusive: bool,
+    pub pid: i32,
+    pub device: u64,
+    pub inode: u64,
+}
 
 #[derive(Clone, Copy, PartialEq)]
 pub struct LockWait {
@@ -23,21 +33,35 @@ impl Locks {
 
     fn parse(table: &str) -> Locks {
         let line = |line: &str| {
-            let words: Vec<&str> = line.split_whitespace().filter(|word| *word != "->").collect();
-            let inode = words.get(5)?.rsplit(':').next()?.parse().ok()?;
-            Some((words[0].trim_end_matches(':').parse().ok()?, line.contains("->"), words[4].parse().ok()?, inode))
+            let words: Vec<&str> = line.split([' ', ':']).filter(|word| !["", "->"].contains(word)).collect();
+            let [number, "POSIX" | "FLOCK" | "OFDLCK", _, access, pid, major, minor, inode, ..] = words[..] else {
+                return None;
+            };
+            let hex = |digits| u32::from_str_radix(digits, 16).ok();
+            Some(Lock {
+                number: number.parse().ok()?,
+                waits: line.contains("->"),
+                is_exclusive: access == "WRITE",
+                pid: pid.parse().ok()?,
+                device: rustix::fs::makedev(hex(major)?, hex(minor)?),
+                inode: inode.parse().ok()?,
+            })
         };
         Locks(table.lines().filter_map(line).collect())
     }
 
+    pub fn held(&self) -> impl Iterator<Item = &Lock> {
+        self.0.iter().filter(|lock| !lock.waits)
+    }
+
     pub fn awaited_by(&self, pid: i32) -> Option<LockWait> {
-        let (number, _, _, inode) = *self.0.iter().find(|(_, waits, waiter, _)| *waits && *waiter == pid)?;
-        let holder = self.0.iter().find(|(other, waits, ..)| *other == number && !waits);
-        Some(LockWait { inode, holder: holder.map_or(0, |(_, _, pid, _)| *pid) })
+        let wanted = self.0.iter().find(|lock| lock.waits && lock.pid == pid)?;
+        let holder = self.held().find(|lock| lock.number == wanted.number);
+        Some(LockWait { inode: wanted.inode, holder: holder.map_or(0, |lock| lock.pid) })
     }
 
     pub fn holder_of(&self, inode: u64) -> Option<i32> {
-        self.0.iter().find(|(_, waits, _, locked)| !waits && *locked == inode).map(|(_, _, pid, _)| *pid)
+        self.held().find(|lock| lock.inode == inode).map(|lock| lock.pid)
     }
 }
 

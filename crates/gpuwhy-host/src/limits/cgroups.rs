@@ -1,4 +1,4 @@
-//! The cgroups that bound a process's memory and tasks, in either version of the interface.
+//! The cgroups that bound a process's memory, tasks and processor time, in either version of the interface.
 
 use gpuwhy_loader::Root;
 use gpuwhy_model::{Cgroup, Controller, Text};
@@ -9,22 +9,38 @@ const UNLIMITED: u64 = 1 << 62;
 
 /// For each controller its own, then those above it. `membership` is the text of `/proc/PID/cgroup`.
 pub fn read(root: &Root, membership: &str) -> Vec<Cgroup> {
-    let mut found = Vec::new();
-    for (controller, name) in [(Controller::Memory, "memory"), (Controller::Pids, "pids")] {
-        let path_of = |wanted: &str| {
-            membership.lines().find_map(|line| {
-                let (controllers, path) = line.split_once(':')?.1.split_once(':')?;
-                controllers.split(',').any(|one| one == wanted).then_some(path)
-            })
-        };
-        let first = path_of(name).map(|path| (Text::from(TOP).join(name), path)).filter(|(top, _)| root.is_dir(top));
-        let Some((top, path)) = first.or_else(|| Some((TOP.into(), path_of("")?))) else { continue };
-        // A container without a cgroup namespace sees the host's path, and has its own cgroup mounted as the top.
-        let own = top.join(path.trim_start_matches('/')).tidy();
-        let levels = own.path().ancestors().take_while(|level| level.starts_with(&top));
-        found.extend(levels.filter_map(|level| one(root, controller, Text::new(level))));
-    }
-    found
+    let of = |(controller, name)| {
+        levels(root, membership, name).into_iter().filter_map(move |level| one(root, controller, level))
+    };
+    [(Controller::Memory, "memory"), (Controller::Pids, "pids")].into_iter().flat_map(of).collect()
+}
+
+/// The tightest, in processors rounded up, and its file.
+pub fn cpu_quota(root: &Root, membership: &str) -> Option<(u64, Text)> {
+    let text = |file: &Text| String::from_utf8(root.read(file, 4096).ok()?).ok();
+    let quota = |level: Text| {
+        let (second, first) = (level.join("cpu.max"), level.join("cpu.cfs_quota_us"));
+        let of_first = || Some((text(&first)? + &text(&level.join("cpu.cfs_period_us"))?, first.clone()));
+        let (numbers, file) = text(&second).map(|numbers| (numbers, second)).or_else(of_first)?;
+        let mut numbers = numbers.split_whitespace().map(|number| number.parse::<u64>().ok().filter(|it| *it > 0));
+        Some((numbers.next()??.div_ceil(numbers.next()??), file))
+    };
+    levels(root, membership, "cpu").into_iter().filter_map(quota).min_by_key(|(processors, _)| *processors)
+}
+
+fn levels(root: &Root, membership: &str, controller: &str) -> Vec<Text> {
+    let path_of = |wanted: &str| {
+        membership.lines().find_map(|line| {
+            let (controllers, path) = line.split_once(':')?.1.split_once(':')?;
+            controllers.split(',').any(|one| one == wanted).then_some(path)
+        })
+    };
+    let first = path_of(controller).map(|path| (Text::from(TOP).join(controller), path));
+    let found = first.filter(|(top, _)| root.is_dir(top)).or_else(|| Some((TOP.into(), path_of("")?)));
+    let Some((top, path)) = found else { return Vec::new() };
+    // A container without a cgroup namespace sees the host's path, and has its own cgroup mounted as the top.
+    let own = top.join(path.trim_start_matches('/')).tidy();
+    own.path().ancestors().take_while(|level| level.starts_with(&top)).map(Text::new).collect()
 }
 
 fn one(root: &Root, controller: Controller, directory: Text) -> Option<Cgroup> {
@@ -64,6 +80,21 @@ mod tests {
             ("/sys/fs/cgroup/job/pids.max", "7\n"),
         ];
         assert_eq!(limits(&files, "0::/job/step\n"), [(None, Some(1)), (Some(4096), None), (Some(7), None)]);
+    }
+
+    #[test]
+    fn the_tightest_quota_of_processors_counts_in_either_version() {
+        let (root, _) = machine_with(
+            &[
+                ("/sys/fs/cgroup/pod/job/cpu.max", "max 100000\n"),
+                ("/sys/fs/cgroup/pod/cpu.max", "150000 100000\n"),
+                ("/sys/fs/cgroup/cpu/job/cpu.cfs_quota_us", "400000\n"),
+                ("/sys/fs/cgroup/cpu/job/cpu.cfs_period_us", "100000\n"),
+            ],
+            &[],
+        );
+        let quota = |membership| cpu_quota(&Root::at(root.path()), membership).map(|(processors, _)| processors);
+        assert_eq!(["0::/pod/job", "3:cpu,cpuacct:/job", "0::/"].map(quota), [Some(2), Some(4), None]);
     }
 
     #[test]

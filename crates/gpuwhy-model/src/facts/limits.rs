@@ -3,12 +3,13 @@
 use serde::{Deserialize, Serialize};
 
 use super::{Question, Who};
-use crate::{Errno, Shared};
+use crate::{Errno, Shared, Text};
 
 questions! {
     LimitFacts in limits {
         quotas: Quotas,
         call_trials: TrialOf,
+        cpu_quotas: CpuQuota,
     }
 }
 
@@ -21,6 +22,21 @@ pub struct Quotas {
 
 impl Question for Quotas {
     type Answer = Shared;
+
+    fn topic(&self) -> String {
+        "cgroups".into()
+    }
+}
+
+/// The tightest quota of processor time among a process's cgroups: in whole processors, and the file that sets it.
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+#[cfg_attr(test, derive(schemars::JsonSchema))]
+pub struct CpuQuota {
+    pub who: Who,
+}
+
+impl Question for CpuQuota {
+    type Answer = Option<(u64, Text)>;
 
     fn topic(&self) -> String {
         "cgroups".into()

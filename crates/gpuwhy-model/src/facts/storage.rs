@@ -5,7 +5,7 @@ use std::fmt;
 use serde::{Deserialize, Serialize};
 
 use super::{Question, Who};
-use crate::{Space, Text};
+use crate::{Holder, Space, Text};
 
 questions! {
     StorageFacts in storage {
@@ -13,6 +13,7 @@ questions! {
         directory_contents: ContentsOf,
         cache_damage: DamageIn,
         cache_locks: LockAt,
+        held_locks: LocksOn,
         code_files: CodeAt,
         code_policies: CodePolicies,
         compiling_packages: CompilingPackages,
@@ -154,6 +155,31 @@ pub struct Lock {
 
 impl Question for LockAt {
     type Answer = Option<Lock>;
+
+    fn topic(&self) -> String {
+        format!("who holds {}", self.path)
+    }
+}
+
+/// The first few locks that the kernel holds on a file, or on the files directly in a directory. Exclusive ones come first.
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+#[cfg_attr(test, derive(schemars::JsonSchema))]
+pub struct LocksOn {
+    pub who: Who,
+    pub path: Text,
+}
+
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+#[cfg_attr(test, derive(schemars::JsonSchema))]
+pub struct HeldLock {
+    pub path: Text,
+    pub is_exclusive: bool,
+    /// With its user. `None` if it cannot be seen from here.
+    pub holder: Option<(Holder, u32)>,
+}
+
+impl Question for LocksOn {
+    type Answer = Vec<HeldLock>;
 
     fn topic(&self) -> String {
         format!("who holds {}", self.path)

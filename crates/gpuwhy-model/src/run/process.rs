@@ -43,6 +43,9 @@ pub struct Process {
     /// The last files that it tried to open without creating them, other than code and the system's own. The latest is last.
     #[serde(skip_serializing_if = "Vec::is_empty")]
     pub inputs: Vec<Input>,
+    /// The same for those that it opened in a way that would have created them.
+    #[serde(skip_serializing_if = "Vec::is_empty")]
+    pub outputs: Vec<Input>,
     pub stdio: Vec<StdioChange>,
     pub fault: Option<Fault>,
     /// The step at which it asked how much room `/dev/shm` has, and the answer, if it then created nothing there.
@@ -196,6 +199,23 @@ pub struct Fault {
     /// The address lies by the stack pointer, as it does when the stack has reached its limit.
     #[serde(default)]
     pub is_by_the_stack: bool,
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub overflow: Option<Overflow>,
+}
+
+/// A thread's stack, whose end a fault lay beyond.
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+#[cfg_attr(test, derive(schemars::JsonSchema))]
+pub struct Overflow {
+    /// The file whose code started the thread; `None` for the main thread.
+    pub started_by: Option<Text>,
+    pub size: u64,
+    /// From its top to the stack pointer. The thread needs at least that much.
+    pub needed: u64,
+    /// How often one return address recurs across its deeper half. It is 0 where large frames fill that.
+    pub recursion: u64,
+    /// The stack pointer lies in other memory, and nothing ties it to this stack. It may be a coroutine's.
+    pub is_doubtful: bool,
 }
 
 impl Process {
@@ -225,7 +245,7 @@ impl Process {
         let files = self.libraries.iter_mut().flat_map(|library| [&mut library.path, &mut library.file]);
         let others = [&mut self.program].into_iter().chain(self.context.as_mut().map(|context| &mut context.cwd));
         let of_calls = self.failed_calls.iter_mut().filter_map(|call| call.path.as_mut());
-        let files = files.chain(self.inputs.iter_mut().map(|input| &mut input.path));
+        let files = files.chain(self.inputs.iter_mut().chain(&mut self.outputs).map(|input| &mut input.path));
         for path in files.chain(others).chain(of_calls).chain(self.mapped_at_end.iter_mut().flatten()) {
             if let Ok(inside) = path.path().strip_prefix(root) {
                 *path = Text::from("/").join(inside);
@@ -239,6 +259,7 @@ impl Process {
         self.misses.clear();
         self.headers.clear();
         self.inputs.clear();
+        self.outputs.clear();
         self.stdio.clear();
         self.measured_shm = None;
         self.last_created = None;
@@ -272,11 +293,11 @@ impl Process {
 
     /// For a path that [`may_be_input`] accepts, made absolute.
     pub fn record_input(&mut self, path: Text) {
-        self.inputs.retain(|input| input.path != path);
-        if self.inputs.len() == MOST_INPUTS {
-            self.inputs.remove(0);
-        }
-        self.inputs.push(Input { step: self.steps, path });
+        push_latest(&mut self.inputs, Input { step: self.steps, path });
+    }
+
+    pub fn record_output(&mut self, path: Text) {
+        push_latest(&mut self.outputs, Input { step: self.steps, path });
     }
 
     pub fn record_stdio(&mut self, change: StdioChange) {
@@ -299,6 +320,14 @@ impl Process {
         let attempts = earlier.map_or(0, |index| self.misses.remove(index).attempts).saturating_add(1);
         push_keeping_ends(&mut self.misses, Miss { step: self.steps, path, attempts }, MOST_MISSES);
     }
+}
+
+fn push_latest(files: &mut Vec<Input>, file: Input) {
+    files.retain(|other| other.path != file.path);
+    if files.len() == MOST_INPUTS {
+        files.remove(0);
+    }
+    files.push(file);
 }
 
 /// Whether a file name is a shared library's: `x.so` or `x.so.1.2`.

@@ -76,6 +76,14 @@ pub fn fault_address(tid: i32) -> Option<u64> {
     }
 }
 
+/// Where the thread keeps its list of robust mutexes.
+pub fn robust_list(tid: i32) -> Option<u64> {
+    let (mut head, mut length) = (0usize, 0usize);
+    // SAFETY: the kernel writes one word to each of the two.
+    checked(unsafe { libc::syscall(libc::SYS_get_robust_list, tid, &raw mut head, &raw mut length) }).ok()?;
+    Some(head as u64)
+}
+
 /// Up to `length` bytes, as far as they are mapped.
 pub fn memory(tid: i32, address: u64, length: usize) -> Vec<u8> {
     let mut bytes = vec![0u8; length];

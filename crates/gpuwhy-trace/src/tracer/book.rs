@@ -88,7 +88,7 @@ impl Book {
         if process.id == 0 {
             // The names of a user's data are kept only where they may explain a failure.
             if process.end.is_some() && !process.failed() {
-                process.inputs = Vec::new();
+                (process.inputs, process.outputs) = Default::default();
             }
             self.root = Some(process);
         } else if process.failed() {
@@ -96,7 +96,7 @@ impl Book {
                 u64::from(push_keeping_ends(&mut self.failed, (self.closed, process), MOST_FAILED).is_some());
             self.dropped += trim(&mut self.failed, MOST_BYTES);
         } else if process.context.is_some() || has_trouble(&process) {
-            (process.headers, process.inputs) = Default::default();
+            (process.headers, process.inputs, process.outputs) = Default::default();
             push_keeping_ends(&mut self.others, (self.closed, process), MOST_OTHERS);
             trim(&mut self.others, MOST_BYTES / 2);
         }

@@ -349,7 +349,11 @@ fn opened(stop: &mut Stop, entry: &Registers, at: PathAt, flags: i32, descriptor
     if flags & libc::O_CREAT != 0 {
         let process = &mut stop.live.process;
         process.last_created = None;
-        if let Some(path) = path(stop.tid, entry, at, |path| path.is_under("/dev/shm")) {
+        let name = as_given(stop.tid, entry, at).unwrap_or_default();
+        if stop.live.tool.is_none() && name.dir() != "/dev" {
+            absolute(stop.tid, entry, at, name.clone()).into_iter().for_each(|path| process.record_output(path));
+        }
+        if let Some(path) = Some(name).filter(|path| path.is_under("/dev/shm")) {
             process.measured_shm = None;
             process.last_created = stop.witness.shm_space(stop.tid).map(|space| (process.steps, path.clone(), space));
             stop.book.created_in_shm(path);

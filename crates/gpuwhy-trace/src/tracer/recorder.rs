@@ -4,7 +4,9 @@ use std::collections::HashMap;
 use std::fs;
 use std::ops::Range;
 
-use gpuwhy_model::{End, Fault, Fork, Level, Note, Process, Run, Text, Tool, View, Witness};
+use gpuwhy_model::{
+    End, Fault, Fork, Level, Note, Process, Run, StackFault, Text, Tool, View, Witness, push_keeping_ends,
+};
 
 use super::book::Book;
 use super::decode::{Decoder, Interest};
@@ -20,6 +22,7 @@ use crate::sys::ptrace;
 
 /// At `calls`, so many calls of a run may be followed one by one, which costs it about a third of a second.
 const MOST_STEPPED: u32 = 10_000;
+const MOST_STACK_FAULTS: usize = 4;
 const LONGEST_INSTRUCTION: usize = 15;
 /// From the stack pointer, where the first access to a frame that does not fit can lie. Fortran's frames are huge.
 const OWN_FRAME: Range<i64> = -(64 << 10)..4 << 30;
@@ -52,6 +55,8 @@ pub struct Live {
     /// Those that it has besides the first.
     more_threads: u32,
     fault_pc: u64,
+    /// The faults near a stack pointer since its last step, by thread. One thread's overflow can make others fault.
+    stack_faults: Vec<(i32, StackFault)>,
     examined: bool,
     /// It or an ancestor asked for `no_new_privs` itself.
     pub forgoes_privileges: bool,
@@ -221,8 +226,17 @@ impl Recorder {
         let registers = Registers::of(tid);
         live.fault_pc = registers.as_ref().map_or(0, Registers::pc);
         // With no room for the handler's frame either, the kernel sends a second SIGSEGV, which has no address.
-        let is_by_the_stack = registers
-            .is_some_and(|registers| OWN_FRAME.contains(&(address.wrapping_sub(registers.sp()) as i64)))
+        let near = registers.filter(|registers| OWN_FRAME.contains(&(address.wrapping_sub(registers.sp()) as i64)));
+        if live.process.fault.as_ref().is_none_or(|earlier| earlier.step != live.process.steps) && address != 0 {
+            live.stack_faults.clear();
+        }
+        if let Some(registers) = near.as_ref().filter(|_| signal == libc::SIGSEGV) {
+            let thread = (tid != live.process.pid).then(|| ptrace::robust_list(tid).unwrap_or(0));
+            live.stack_faults.retain(|(other, _)| *other != tid);
+            let fault = StackFault { address, stack: registers.bare_stack(), thread };
+            push_keeping_ends(&mut live.stack_faults, (tid, fault), MOST_STACK_FAULTS);
+        }
+        let is_by_the_stack = near.is_some()
             || (address == 0 && live.process.fault.as_ref().is_some_and(|earlier| earlier.is_by_the_stack));
         let code =
             if signal == libc::SIGILL { ptrace::memory(tid, live.fault_pc, LONGEST_INSTRUCTION) } else { Vec::new() };
@@ -235,6 +249,7 @@ impl Recorder {
             space: None,
             code,
             is_by_the_stack,
+            overflow: None,
         };
         if signal == libc::SIGBUS {
             locate(&mut fault, live.fault_pc, &witness.mappings(tid));
@@ -277,6 +292,8 @@ impl Recorder {
         process.fault.take_if(|fault| fault.signal != libc::SIGBUS && matches!(end, End::Exit(0..=127)));
         if let Some(fault) = process.fault.as_mut().filter(|fault| fault.signal != libc::SIGBUS) {
             locate(fault, live.fault_pc, &mappings);
+            let overflows = live.stack_faults.iter().filter_map(|(_, near)| witness.overflow(tid, near));
+            fault.overflow = overflows.min_by_key(|overflow| overflow.is_doubtful);
         }
         process.error_log = super::stdio::error_log(tid).filter(|_| end.is_failure());
         let left_threads = process.forked.as_ref().is_some_and(|fork| fork.threads > 1);

@@ -11,6 +11,9 @@ pub const CAP_IPC_LOCK: u32 = 14;
 pub const CAP_SYS_ADMIN: u32 = 21;
 pub const CAP_SYS_RESOURCE: u32 = 24;
 
+/// The variables that size pools of threads.
+pub const POOLS: [&str; 4] = ["OMP_NUM_THREADS", "OPENBLAS_NUM_THREADS", "MKL_NUM_THREADS", "POCL_MAX_PTHREAD_COUNT"];
+
 /// What they start runs elsewhere, under limits that are not seen here.
 const CLIENTS: [&str; 8] = ["srun", "sbatch", "ssh", "docker", "podman", "kubectl", "qsub", "bsub"];
 /// Some programs close every possible descriptor, so more is not better.
@@ -42,7 +45,7 @@ impl Bound {
 
     /// `ulimit -v`
     pub fn option(self) -> String {
-        let letters = [("nofile", 'n'), ("memlock", 'l'), ("as", 'v'), ("data", 'd')];
+        let letters = [("nofile", 'n'), ("memlock", 'l'), ("as", 'v'), ("data", 'd'), ("stack", 's')];
         format!("ulimit -{}", letters.into_iter().find(|(name, _)| *name == self.name).map_or('u', |found| found.1))
     }
 
@@ -60,6 +63,17 @@ impl Bound {
 
     /// Adds the limit as evidence, and the remedies for the place where it was set.
     pub fn raise(self, case: &Case, who: Who, description: Description) -> Description {
+        let soft = match self.name {
+            "nofile" => self.hard.map(|hard| hard.min(PLENTY_OF_FILES.max(4 * self.soft))),
+            _ => self.hard,
+        };
+        let change = (self.hard != Some(self.soft)).then(|| Change::Limit { name: self.name.into(), soft });
+        let remedy = case.remedy_by(who, format!("raise the soft limit to {}", self.show(soft)), change);
+        self.raise_by(case, who, description, remedy)
+    }
+
+    /// The same with another remedy for the soft limit.
+    pub fn raise_by(self, case: &Case, who: Who, description: Description, remedy: Option<Remedy>) -> Description {
         let (subject, option) = (self.subject(), self.option());
         let says = format!("{subject} ({option}) is {}, and its hard limit {}", self.value(), self.show(self.hard));
         let description = description.because(says, "/proc/PID/limits");
@@ -67,14 +81,7 @@ impl Bound {
         if outside.is_none_or(|outside| outside.soft > self.soft) {
             return self.set_inside(case, who, description, outside).avoid(AVOID);
         }
-        let soft = match self.name {
-            "nofile" => self.hard.map(|hard| hard.min(PLENTY_OF_FILES.max(4 * self.soft))),
-            _ => self.hard,
-        };
-        let change = (self.hard != Some(self.soft)).then(|| Change::Limit { name: self.name.into(), soft });
-        let description =
-            description.remedy(case.remedy_by(who, format!("raise the soft limit to {}", self.show(soft)), change));
-        self.set_outside(case, who, description).avoid(AVOID)
+        self.set_outside(case, who, description.remedy(remedy)).avoid(AVOID)
     }
 
     /// No change before the command helps, since the command lowers the limit again.
@@ -172,6 +179,14 @@ pub fn is_seen(case: &Case) -> bool {
     let is_its_own = case.level() > gpuwhy_model::Level::Plain
         || case.evidence.run.as_ref().is_some_and(|run| run.started_processes == 1);
     is_local && is_its_own && case.culprit().is_some_and(|process| process.context.is_some())
+}
+
+/// The machine's, with swap.
+pub fn memory(case: &Case) -> Option<u64> {
+    let table = case.text(Who::Shell, "/proc/meminfo")?;
+    let value =
+        |name| table.lines().find_map(|line| line.strip_prefix(name)?.split_whitespace().next()?.parse::<u64>().ok());
+    Some((value("MemTotal:")? + value("SwapTotal:").unwrap_or(0)) << 10)
 }
 
 pub fn picture(case: &Case) -> Vec<Layer> {

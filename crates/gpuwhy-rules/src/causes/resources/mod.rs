@@ -1,4 +1,5 @@
 mod address_space_limit;
+mod cpu_oversubscribed;
 mod fd_limit;
 mod fork_after_init;
 mod limits;
@@ -11,6 +12,7 @@ mod shm_leak;
 mod shm_removed;
 mod shm_too_small;
 mod shm_unusable;
+mod stack_limit;
 mod stdio_descriptor_reuse;
 mod syscall_blocked;
 
@@ -23,7 +25,9 @@ pub const CAUSES: &[Cause] = &[
     fd_limit::CAUSE,
     memlock_limit::CAUSE,
     address_space_limit::CAUSE,
+    stack_limit::CAUSE,
     process_limit::CAUSE,
+    cpu_oversubscribed::CAUSE,
     oom_killed::CAUSE,
     fork_after_init::CAUSE,
     syscall_blocked::CAUSE,

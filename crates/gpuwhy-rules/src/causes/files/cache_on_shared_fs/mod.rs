@@ -8,7 +8,7 @@ use super::place::Place;
 use crate::engine::prelude::*;
 
 pub const CAUSE: Cause = Cause::new(CauseId::CacheOnSharedFs, rule)
-    .beats(&[CauseId::JitCacheCorrupt, CauseId::LibraryMissing])
+    .beats(&[CauseId::JitCacheCorrupt, CauseId::LibraryMissing, CauseId::FileLockingUnsupported])
     .checked_by(live::check);
 
 pub enum OnShared<'a> {
@@ -45,7 +45,7 @@ fn message<'a>(case: &Case<'a>) -> Option<Match<'a>> {
     let shared = |symptom: &Symptom| symptom.field(field::PATH).is_some_and(looks_shared);
     let matches = [
         case.graded(kind::STALE_HANDLE, if_cache(Sometimes)),
-        case.graded(kind::LOCK_UNSUPPORTED, if_cache(Usual)),
+        case.graded(kind::LOCK_UNSUPPORTED, |symptom| in_cache(symptom).then_some(NearlyAlways)),
         case.graded(kind::BUSY_FILE, if_cache(Sometimes)),
         case.graded(kind::CACHE_PATH_GONE, |symptom| match symptom.field(field::PATH)? {
             // The library is also absent after a build that failed.

@@ -1,11 +1,12 @@
-//! What keeps a process from writing to a directory, as the machine shows it.
+//! The caches that a process could not write to, as the machine shows them.
 
-use gpuwhy_model::facts::{File, FileAt, FileKind, Presence};
+use gpuwhy_model::facts::File;
 use gpuwhy_model::{Action, Errno, FailedCall, Level, Process};
 
 use super::Unwritable;
 use crate::causes::files::caches::{Cache, TEMPORARY, Use};
 use crate::causes::files::calls::{RUNTIME_FAILED, failed_in_pocl, seen, uid, was_last_act};
+use crate::causes::files::obstacle::{ABSENT, Absence, Obstacle, is_refusal};
 use crate::causes::files::place::Place;
 use crate::causes::files::relocation::Target;
 use crate::causes::files::survey::{grouped, move_all, names};
@@ -13,17 +14,6 @@ use crate::engine::prelude::*;
 use crate::engine::processes::is_helper;
 
 const MOVE: &str = "use a directory of your own";
-const ABSENT: &str = "does not exist";
-const READ_ONLY: Errno = Errno(30);
-const REFUSALS: [Errno; 5] = [READ_ONLY, Errno::EACCES, Errno::EPERM, Errno::ENOENT, Errno::ENOTDIR];
-
-#[derive(PartialEq)]
-pub struct Obstacle {
-    at: Text,
-    /// What is wrong with it, after its name.
-    is: String,
-    detail: Option<Statement>,
-}
 
 pub fn from_calls<'a>(case: &Case<'a>, hypotheses: &mut Hypotheses<'_, 'a>) {
     for process in case.processes().iter().filter(|process| case.is_live() && !is_helper(process)) {
@@ -38,19 +28,6 @@ pub fn from_calls<'a>(case: &Case<'a>, hypotheses: &mut Hypotheses<'_, 'a>) {
                 .propose(refusal(case, process, call, &place), &Unwritable::InUse(place, obstacle, seen.map(Box::new)));
         }
     }
-}
-
-fn is_refusal(call: &FailedCall) -> bool {
-    let is_special = |path: &Text| ["/dev", "/proc", "/sys", "/tmp/nvidia-mps"].iter().any(|dir| path.is_under(dir));
-    let refused = match call.action {
-        // Some file systems have no hard links.
-        Action::Create if call.call.starts_with("link") => false,
-        Action::Create => REFUSALS.contains(&call.errno),
-        Action::Write => REFUSALS[..3].contains(&call.errno),
-        Action::Read => call.errno == Errno::EACCES && call.path.as_ref().is_some_and(|p| p.lossy().contains("cache")),
-        _ => false,
-    };
-    refused && !call.path.as_ref().is_some_and(is_special)
 }
 
 fn obstacle_to(case: &Case, place: &Place, path: &Text, call: &FailedCall) -> Option<Obstacle> {
@@ -130,46 +107,13 @@ pub fn is_about_own_file<'a>(case: &Case<'a>, symptom: &'a Symptom) -> bool {
     path.is_some_and(|path| Place::holding(case, case.who(), &path.into()).is_none())
 }
 
-/// What is in the way of writing at `path`, or of making it. With `must_exist`, its absence is too.
 fn obstacle(case: &Case, place: &Place, path: &Text, must_exist: bool) -> Option<Obstacle> {
-    let who = place.who;
-    let found = |at: &Text, is: &str, detail| Some(Obstacle { at: at.clone(), is: is.into(), detail });
-    let closed = |file: &File| {
-        let uid = uid(case, who);
-        let says = format!(
-            "{} has mode {:o} and belongs to uid {}; the process has uid {uid}",
-            file.path, file.mode, file.uid
-        );
-        found(
-            &file.path,
-            if file.uid == uid { "is not writable" } else { "is someone else's" },
-            Some(Statement::new(says, "stat")),
-        )
+    let absence = match must_exist {
+        true if place.cache.is_temporary() => Absence::IsFinal,
+        true => Absence::Counts,
+        false => Absence::IsMade,
     };
-    let (file, is_absent) = match case.ask(FileAt { who, path: path.clone() })? {
-        Presence::Hidden { behind } => return closed(behind),
-        Presence::Present(file) => (file, false),
-        Presence::Absent { above, .. } => (above, true),
-    };
-    let mount = case.evidence.view(who)?.mount_of(&file.path)?;
-    let is_directory = file.kind == FileKind::Directory;
-    let missing = place.root.path().ancestors().map(Text::new).find(|step| step.dir() == file.path);
-    let missing = missing.filter(|step| case.file(who, step).is_none());
-    if !is_directory && (is_absent || *path == place.root) {
-        found(&file.path, "is not a directory", None)
-    } else if is_absent && must_exist && place.cache.is_temporary() {
-        found(path, ABSENT, None)
-    } else if mount.has("ro") {
-        let says = format!("{} ({}) is mounted with ro", mount.point, mount.filesystem);
-        found(&mount.point, "is read-only", Some(Statement::new(says, "/proc/PID/mountinfo")))
-    } else if !file.may.write || (is_directory && !file.may.execute) {
-        match missing.filter(|step| !step.name().starts_with('.')) {
-            Some(step) => found(&step, "does not exist and may not be made", closed(file)?.detail),
-            None => closed(file),
-        }
-    } else {
-        found(path, ABSENT, None).filter(|_| is_absent && must_exist)
-    }
+    Obstacle::at(case, place.who, &place.root, path, absence)
 }
 
 pub fn in_use(case: &Case, place: &Place, obstacle: &Obstacle, seen: Option<Statement>) -> Description {

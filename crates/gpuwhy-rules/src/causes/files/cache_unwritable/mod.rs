@@ -1,19 +1,21 @@
 mod live;
 
 use super::caches::Cache;
-use super::hints::{is_cache, is_temporary, step};
+use super::hints::{in_home, is_hidden, is_scratch, is_system, is_temporary, step};
+use super::obstacle::Obstacle;
 use super::place::Place;
 use crate::engine::prelude::*;
 
 pub const CAUSE: Cause = Cause::new(CauseId::CacheUnwritable, rule)
+    .beats(&[CauseId::OutputUnwritable])
     .checked_by(live::check)
     .leads_to(&[kind::CACHE_NOT_CREATED, kind::TEMPORARY_FILE_FAILED])
     .about(&[Topic::new(&["cache*", "tempor*", "compil*", "jit"])]);
 
 pub enum Unwritable<'a> {
     /// With the call that was refused there.
-    InUse(Place, live::Obstacle, Option<Box<Statement>>),
-    Surveyed(live::Obstacle, Vec<Place>),
+    InUse(Place, Obstacle, Option<Box<Statement>>),
+    Surveyed(Obstacle, Vec<Place>),
     Reported(&'a Symptom),
 }
 
@@ -109,26 +111,4 @@ fn of_a_refusal<'a>(case: &Case<'a>, symptom: &'a Symptom) -> Option<Likelihood>
     } else {
         creates.then_some(if path.ends_with(".o") { Usual } else { Rare })
     }
-}
-
-/// Caches, temporary directories, and the hidden directories that runtimes make in a home.
-fn is_scratch(path: &str) -> bool {
-    let marks = ["cache", "/.config", "/.local", "/.nv", "/.theano", "/.keras", "/nonexistent"];
-    is_temporary(path) || is_cache(path) || path.starts_with("/.") || marks.iter().any(|mark| path.contains(mark))
-}
-
-/// The part of a path below a home directory.
-fn in_home(path: &str) -> Option<&str> {
-    let below = path.strip_prefix("/home/")?;
-    Some(if is_hidden(below) { below } else { below.split_once('/').map_or("", |(_, rest)| rest) })
-}
-
-fn is_hidden(name: &str) -> bool {
-    name.starts_with('.')
-}
-
-/// Devices, shared memory and the system's own files are other causes' business, and Python needs no bytecode cache.
-fn is_system(path: &str) -> bool {
-    let places = ["/dev/", "/proc/", "/sys/", "/run/", "/etc/", "/var/cache/", "/tmp/nvidia-mps", "/tmp/.X11"];
-    places.iter().any(|place| path.starts_with(place)) || path.contains("__pycache__")
 }

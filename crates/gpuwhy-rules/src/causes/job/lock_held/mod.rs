@@ -1,34 +1,19 @@
+mod failed;
+
 use gpuwhy_model::{Holder, Task, Wait, age};
 
 use crate::engine::prelude::*;
 use crate::support::waiting::{seen, tasks};
 
-pub const CAUSE: Cause = Cause::new(CauseId::LockHeld, rule).inspected_by(inspect);
+pub const CAUSE: Cause = Cause::new(CauseId::LockHeld, failed::rule).inspected_by(inspect);
+
+const AVOID: &str = "deleting a file that is locked lets a second process in beside the first";
 
 enum LockHeld<'a> {
-    Reported {
-        path: &'a str,
-    },
     /// `in_job` is the holder, if it is one of the job's processes.
-    Lock {
-        task: &'a Task,
-        path: &'a Text,
-        holder: Option<&'a Holder>,
-        in_job: Option<&'a Task>,
-    },
+    Lock { task: &'a Task, path: &'a Text, holder: Option<&'a Holder>, in_job: Option<&'a Task> },
     /// A file whose existence is the lock, and whose owner is gone.
-    StaleFile {
-        task: &'a Task,
-        path: &'a Text,
-        seconds: u64,
-        named_pid: Option<u32>,
-    },
-}
-
-fn rule<'a>(case: &Case<'a>, hypotheses: &mut Hypotheses<'_, 'a>) {
-    if let Some(found) = case.best_match(&[(kind::LOCK_NOT_ACQUIRED, Sometimes)]) {
-        hypotheses.propose(found, &LockHeld::Reported { path: found.symptom.field(field::PATH).unwrap_or("a file") });
-    }
+    StaleFile { task: &'a Task, path: &'a Text, seconds: u64, named_pid: Option<u32> },
 }
 
 fn inspect<'a>(case: &Case<'a>, hypotheses: &mut Hypotheses<'_, 'a>) {
@@ -62,11 +47,6 @@ fn inspect<'a>(case: &Case<'a>, hypotheses: &mut Hypotheses<'_, 'a>) {
 impl Fault for LockHeld<'_> {
     fn describe(&self, case: &Case, _: Certainty) -> Description {
         let description = match *self {
-            LockHeld::Reported { path } => {
-                Description::new(path, format!("another process may hold the lock on {path}"))
-                    .remedy(Remedy::new("wait for the holder, or give each job a file of its own"))
-                    .verify_command("lslocks")
-            }
             LockHeld::Lock { task, path, holder, in_job } => {
                 let description =
                     Description::new(path, format!("{} {}", task.label(), task.wait)).stating([seen(case, task)]);
@@ -102,6 +82,6 @@ impl Fault for LockHeld<'_> {
                     .verify_command(format!("fuser -v {}", path.quoted()))
             }
         };
-        description.avoid("deleting a file that is locked lets a second process in beside the first")
+        description.avoid(AVOID)
     }
 }

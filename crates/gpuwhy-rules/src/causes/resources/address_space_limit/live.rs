@@ -1,6 +1,6 @@
 use gpuwhy_model::{LARGE_MAPPING, Process, Resource, Shortage, size};
 
-use super::super::limits::Bound;
+use super::super::limits::{Bound, memory};
 use super::super::refused::{could_not, refusal, shortages};
 use super::{TooFew, USUAL_STACK};
 use crate::engine::prelude::*;
@@ -64,12 +64,4 @@ fn at_its_limit<'a>(case: &Case<'a>, process: &'a Process) -> Option<(Hypothesis
         vec![Statement::new(format!("{} had come to use {} of it", process.name(), size(peak)), "/proc/PID/status")];
     let fault = TooFew { evidence, ..TooFew::new(process.who(), bound, process.name()) };
     Some((Hypothesis::in_process(process).need(need).only_as_cause(), fault))
-}
-
-/// With swap.
-fn memory(case: &Case) -> Option<u64> {
-    let table = case.text(Who::Shell, "/proc/meminfo")?;
-    let value =
-        |name| table.lines().find_map(|line| line.strip_prefix(name)?.split_whitespace().next()?.parse::<u64>().ok());
-    Some((value("MemTotal:")? + value("SwapTotal:").unwrap_or(0)) << 10)
 }

@@ -1,7 +1,7 @@
 use gpuwhy_model::facts::Quotas;
 use gpuwhy_model::{Cgroup, Change, Controller, Level, Resource, Shared};
 
-use super::super::limits::{Bound, CAP_SYS_ADMIN, CAP_SYS_RESOURCE, LOW_LIMIT, is_capable, is_seen};
+use super::super::limits::{Bound, CAP_SYS_ADMIN, CAP_SYS_RESOURCE, LOW_LIMIT, POOLS, is_capable, is_seen};
 use super::super::refused::{could_not, refusal, shortages};
 use super::Limited;
 use crate::engine::prelude::*;
@@ -9,7 +9,6 @@ use crate::support::place;
 
 /// With less room than this, one Python process on a many-core node cannot start its thread pools.
 const ROOM: u64 = 256;
-const POOLS: [&str; 4] = ["OMP_NUM_THREADS", "OPENBLAS_NUM_THREADS", "MKL_NUM_THREADS", "POCL_MAX_PTHREAD_COUNT"];
 
 pub enum Cap<'a> {
     User(Bound, Option<u64>),
