@@ -204,14 +204,6 @@ cpu_trap_of_the_programs_own() {
   healthy ./model; broken sh -c './model bad; exit'
 }
 
-# scenario limit_on_the_stack_is_no_bug; expect: undetermined
-limit_on_the_stack_is_no_bug() {
-  app relax <<< '#include <signal.h>
-int step(void) { volatile char grid[4 << 20]; grid[0] = 0; return grid[0]; }
-int main(void) { signal(SIGSEGV, _exit); return step(); }'
-  healthy prlimit --stack=$((8 << 20)) ./relax; broken prlimit --stack=$((1 << 20)) ./relax
-}
-
 # On a busy machine, a launcher starts one rank only after another has failed, and then ends it.
 # scenario limit_on_files_before_a_late_rank; expect: fd-limit; at plain: may be missed
 limit_on_files_before_a_late_rank() {

@@ -14,7 +14,7 @@ unwritable_cache_of_another_user() {
   healthy setpriv --reuid=65534 ./stash; chmod 755 zoo; broken setpriv --reuid=65534 ./stash
 }
 
-# scenario unwritable_own_output; expect: nothing confident; needs: python3
+# scenario unwritable_own_output; expect: output-unwritable; needs: python3
 unwritable_own_output() {
   tmpfs out; echo 'import os, sys; os.makedirs(os.path.abspath(sys.argv[1]))' > job.py
   healthy python3 job.py out/1; remount out ro; broken python3 job.py out/2

@@ -1,6 +1,6 @@
 //! The outputs that the trace saw refused, and what is in their way now.
 
-use gpuwhy_model::{Action, Errno, FailedCall, Level, Process};
+use gpuwhy_model::{Action, FailedCall, Level, Process};
 
 use super::Unwritable;
 use super::messages::{Told, is_named_like_an_input};
@@ -38,14 +38,11 @@ pub fn from_calls<'a>(case: &Case<'a>, hypotheses: &mut Hypotheses<'_, 'a>) {
 fn is_input(case: &Case, process: &Process, call: &FailedCall, path: &Text) -> bool {
     let was_read = process.inputs.iter().any(|input| input.step >= call.step && input.path.name() == path.name());
     let is_fortran = process.code().any(|file| file.name().starts_with("libgfortran"));
-    let is_refused_later = case.ending.error.is_some_and(|error| error.text().contains(call.errno.description()));
+    let refusals = [call.errno.description(), "opened for READ"];
+    let is_refused = case.ending.error.is_some_and(|error| refusals.iter().any(|words| error.text().contains(words)));
     match case.file(process.who(), path) {
-        Some(_) => was_read && !is_refused_later,
-        None => {
-            is_fortran
-                && is_named_like_an_input(&path.name())
-                    | (call.errno == Errno::ENOENT && is_named_like_an_input(&path.dir().name()))
-        }
+        Some(_) => was_read && !is_refused,
+        None => is_fortran && is_named_like_an_input(&format!("{}/{}", path.dir().name(), path.name())),
     }
 }
 
@@ -71,5 +68,5 @@ fn fault<'a>(case: &Case, who: Who, path: &Text, directory: &Text, call: Option<
     let (path, directory) = (real(case, who, path)?.clone(), real(case, who, directory)?.clone());
     let target = if case.file(who, &path).is_some() { &path } else { &directory };
     let obstacle = Obstacle::at(case, who, &directory, target, Absence::Counts)?;
-    Some(Unwritable::Seen { who, path, directory, obstacle, call: call.map(Box::new) })
+    Some(Unwritable::Seen { path, directory, obstacle, call: call.map(Box::new) })
 }

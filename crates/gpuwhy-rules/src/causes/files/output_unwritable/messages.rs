@@ -3,9 +3,6 @@
 use crate::causes::files::hints::{in_home, is_cache, is_hidden, is_system};
 use crate::engine::prelude::*;
 
-/// A traceback's last two frames, with their source lines and the marks below those.
-const LAST_FRAMES: u64 = 6;
-
 pub struct Told<'a> {
     pub found: Match<'a>,
     pub path: Text,
@@ -32,17 +29,25 @@ fn told<'a>(case: &Case<'a>, message: &'a Symptom) -> Option<Told<'a>> {
         return None;
     }
     let is_just_above = |frame: &&Symptom| {
-        let (frame, error) = (frame.quoted(), message.quoted());
-        frame.source == error.source && (frame.number..=frame.number + LAST_FRAMES).contains(&error.number)
+        let (line, error) = (frame.quoted(), message.quoted());
+        let reach = line.number..=line.number + frame.number(field::ABOVE).unwrap_or(0);
+        line.source == error.source && reach.contains(&error.number)
     };
     let frame = case.symptoms(kind::PYTHON_WRITING).find(is_just_above);
-    let reason = message.field(field::REASON).unwrap_or("Read-only file");
+    let reason = match message.field(field::REASON) {
+        Some("Not a directory") if given.ends_with('/') => "No such file",
+        reason => reason.unwrap_or("Read-only file"),
+    };
     let is_sure = !kind::OPEN_FAILED.matches(message)
         || reason == "Read-only file"
         || frame.is_some()
         || is_redirection(case, given);
-    // Python shows its frames, so there is nothing to guess.
-    if !is_sure && (message.line.text.contains("[Errno ") || !is_named_like_an_output(given)) {
+    // Python shows its frames, so there is nothing to guess. But netCDF says this of any file that it cannot create.
+    let may_be = match message.line.text.contains("[Errno ") {
+        true => case.is_also(kind::LOCK_SUSPECTED, message),
+        false => is_named_like_an_output(given),
+    };
+    if !is_sure && !may_be {
         return None;
     }
     let path = Text::from(given);

@@ -1,8 +1,6 @@
 mod live;
 mod messages;
 
-use gpuwhy_model::facts::{FileAt, Presence};
-
 use self::messages::Told;
 use super::obstacle::{ABSENT, Obstacle};
 use crate::engine::prelude::*;
@@ -12,7 +10,6 @@ pub const CAUSE: Cause = Cause::new(CauseId::OutputUnwritable, rule);
 enum Unwritable<'a> {
     /// With the call that was refused, if that was seen.
     Seen {
-        who: Who,
         path: Text,
         directory: Text,
         obstacle: Obstacle,
@@ -33,7 +30,7 @@ fn rule<'a>(case: &Case<'a>, hypotheses: &mut Hypotheses<'_, 'a>) {
 }
 
 impl Fault for Unwritable<'_> {
-    fn describe(&self, case: &Case, certainty: Certainty) -> Description {
+    fn describe(&self, _: &Case, certainty: Certainty) -> Description {
         let make = |directory: &Text| {
             let dash = if directory.bytes().starts_with(b"-") { "-- " } else { "" };
             Remedy::new("make the directory before the job runs")
@@ -41,7 +38,7 @@ impl Fault for Unwritable<'_> {
         };
         let elsewhere = Remedy::new("have the job write to a directory of your own");
         let (description, directory) = match self {
-            Unwritable::Seen { who, path, directory, obstacle: Obstacle { at, is, detail }, call } => {
+            Unwritable::Seen { path, directory, obstacle: Obstacle { at, is, detail }, call } => {
                 let verb = certainty.pick("cannot be written", "may be an output that cannot be written");
                 let description = Description::new(
                     at,
@@ -49,14 +46,14 @@ impl Fault for Unwritable<'_> {
                 )
                 .stating(call.as_deref().cloned())
                 .stating(detail.clone());
-                let description = match case.ask(FileAt { who: *who, path: directory.clone() }) {
-                    _ if is == ABSENT => description.remedy(make(directory)),
-                    Some(Presence::Absent { above, .. }) if above.path == "/" => description
+                let description = match &**is {
+                    ABSENT => description.remedy(make(directory)),
+                    _ if *at == "/" || (is.starts_with(ABSENT) && at.dir() == "/") => description
                         .remedy(Remedy::new(
                             "check the path: a variable at its start may be empty, or its file system not mounted here",
                         ))
                         .remedy(elsewhere),
-                    _ if is == "is not writable" => description
+                    "is not writable" => description
                         .remedy(Remedy::new("it is yours, so allow yourself to write there").command(format!(
                             "chmod u+w{} {}",
                             if at == directory { "x" } else { "" },

@@ -1,13 +1,13 @@
 //! A job that gave up on a lock, and the process that still holds it.
 
 use gpuwhy_model::facts::{HeldLock, LocksOn};
-use gpuwhy_model::{End, Level};
+use gpuwhy_model::{End, Input, Level};
 
 use super::AVOID;
 use crate::engine::prelude::*;
 use crate::support::locks::{files_behind, last_opened};
 
-const LOCKS: Topic = Topic::new(&["lock*", "flock", "busy", "in use", "already running", "another instance"]);
+const LOCKS: Topic = Topic::new(&["lock*", "flock", "busy", "in use", "already running", "another"]);
 
 struct Refused<'a> {
     message: Option<&'a Symptom>,
@@ -60,11 +60,11 @@ fn is_one_file(locks: &[HeldLock]) -> bool {
 /// For a program that gives up in words of its own, or in none, as `flock -n` does.
 fn from_trace<'a>(case: &Case<'a>, hypotheses: &mut Hypotheses<'_, 'a>) {
     for process in case.failing().into_iter().filter(|process| matches!(process.end, Some(End::Exit(1..128)))) {
-        let Some(file) = last_opened(process).first().copied() else { continue };
+        // SQLite has words for it, and its readers open the index of a log that a writer has locked.
+        let may_be_it = |file: &&Input| process.outputs.contains(file) && !file.path.name().ends_with("-shm");
+        let Some(file) = last_opened(process).first().copied().filter(may_be_it) else { continue };
         let Some(locks) = locks_on(case, process.who(), file.path.clone()) else { continue };
-        // Readers share their locks, and a file that is only read may not have been locked at all.
-        let is_in_the_way = locks[0].is_exclusive && process.outputs.contains(file);
-        let need = if is_in_the_way { Need::Probed } else { Need::Optional };
+        let need = if locks[0].is_exclusive { Need::Probed } else { Need::Optional };
         let hypothesis = Hypothesis::at_step(process, file.step).answer(Answer::Confirms).need(need);
         hypotheses.propose(hypothesis.about(LOCKS).only_as_cause(), &Refused { message: None, locks });
     }
@@ -74,7 +74,7 @@ impl Fault for Refused<'_> {
     fn describe(&self, case: &Case, certainty: Certainty) -> Description {
         let said = |field| self.message.and_then(|message| message.field(field));
         let file = match (self.locks.first(), said(field::LIBRARY)) {
-            (Some(lock), _) => lock.path.to_string(),
+            (Some(lock), _) => lock.path.to_string().trim_end_matches("-shm").to_owned(),
             (None, Some("SQLite")) => "the SQLite database".into(),
             (None, Some(library)) => said(field::PATH).map_or(format!("the {library} file"), str::to_owned),
             (None, None) => said(field::PATH).unwrap_or("a file").into(),
