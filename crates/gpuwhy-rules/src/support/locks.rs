@@ -34,3 +34,10 @@ pub fn files_behind(case: &Case, message: &Symptom) -> Vec<(Who, Text)> {
     });
     opened.chain(given).collect()
 }
+
+/// The library that a message about a lock is from.
+pub fn library(message: &Symptom) -> Option<&str> {
+    let is_hdf5s =
+        ["unable to lock file", "file locking disabled"].iter().any(|words| message.line.text.contains(words));
+    message.field(field::LIBRARY).or(is_hdf5s.then_some("HDF5"))
+}

@@ -63,12 +63,13 @@ lock_was_not_in_the_way() {
   healthy python3 -c 'open("notes.txt", "a")'; broken python3 -c 'open("notes.txt", "a"); [][0]'
 }
 
-# scenario locks_are_not_implemented; expect: file-locking-unsupported; names: local disk; needs: python3; also at: plain
+# scenario locks_are_not_implemented; expect: file-locking-unsupported; names: filer:/export/work; needs: python3; also at: plain
 locks_are_not_implemented() {
   lib ./nolocks.so '#include <errno.h>
 int flock(void) { errno = ENOSYS; return -1; }'
+  mkdir work; mount -n -t tmpfs filer:/export/work work; cd work || return
   echo 'import fcntl; fcntl.flock(open("index", "w"), fcntl.LOCK_EX)' > job.py
-  healthy python3 job.py; LD_PRELOAD=$PWD/nolocks.so broken python3 job.py
+  healthy python3 job.py; LD_PRELOAD=$OLDPWD/nolocks.so broken python3 job.py
 }
 
 # scenario locks_were_not_what_is_missing; expect: nothing confident; needs: python3

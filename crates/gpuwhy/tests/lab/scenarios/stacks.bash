@@ -44,14 +44,14 @@ stack_of_a_thread() {
 # scenario stack_at_its_hard_limit; expect: stack-limit; names: the hard limit is too low; at plain: may be missed
 stack_at_its_hard_limit() { frames; ulimit -s 8192; healthy ./frames 1000 0; broken ./frames 30000000 0; }
 
-# scenario stack_of_a_rank; expect: stack-limit; names: mpirun does not pass; needs: mpicc mpirun; at plain: may be missed
+# scenario stack_of_a_rank; expect: stack-limit; names: mpirun does not pass; needs: ip mpicc mpirun; at plain: may be missed
 stack_of_a_rank() {
   mpicc -x c - -o halo <<< '#include <mpi.h>
 #include <stdlib.h>
 #include <string.h>
 int main(int c, char **v) { MPI_Init(&c, &v); char halo[atol(v[1])]; memset(halo, 0, sizeof halo); return MPI_Finalize(); }'
   local job=(mpirun --allow-run-as-root --oversubscribe -n 2 ./halo)
-  ulimit -Ss 8192; healthy "${job[@]}" 1000; broken "${job[@]}" 30000000; cured "${job[@]}" 30000000
+  ip link set lo up; ulimit -Ss 8192; healthy "${job[@]}" 1000; broken "${job[@]}" 30000000; cured "${job[@]}" 30000000
 }
 
 # scenario stack_filled_by_a_recursion; expect: undetermined

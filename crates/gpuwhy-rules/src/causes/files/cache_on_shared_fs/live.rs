@@ -9,6 +9,7 @@ use crate::causes::files::place::{Place, is_shared};
 use crate::causes::files::relocation::Target;
 use crate::causes::files::survey::{grouped, move_all, names};
 use crate::engine::prelude::*;
+use crate::support::locks::{files_behind, library};
 use crate::support::place::slurm_job;
 
 const MOVE: &str = "on each node, keep it on the local disk";
@@ -32,7 +33,25 @@ pub fn rule<'a>(case: &Case<'a>, hypotheses: &mut Hypotheses<'_, 'a>, found: Opt
     }
     if let Some(found) = found {
         hypotheses.consult(found.with(found.likelihood.max(Sometimes)), || look(case, found));
+    } else if let Some(found) = case.best_match(&[(kind::LOCK_UNSUPPORTED, Usual)]) {
+        hypotheses.consult(found, || behind_a_lock(case, found.symptom).into());
     }
+}
+
+/// The cache that a refused lock was in, where the message does not say. Most such locks are on a job's own data.
+fn behind_a_lock<'a>(case: &Case<'a>, message: &Symptom) -> Option<OnShared<'a>> {
+    let who = case.who();
+    let may_guess = library(message).is_none() && case.culprit().is_none_or(|process| process.outputs.is_empty());
+    let places = match may_guess {
+        true => Vec::from_iter(Place::in_use(case, who).into_iter().filter(|place| !place.cache.runtime.is_empty())),
+        false => {
+            Vec::from_iter(files_behind(case, message).first().and_then(|(who, path)| Place::holding(case, *who, path)))
+        }
+    };
+    places.into_iter().find_map(|place| {
+        let mount = place.mount(case).filter(|mount| is_shared(mount) && case.file(who, &place.root).is_some())?;
+        Some(OnShared::InUse(place, mount, None))
+    })
 }
 
 fn look<'a>(case: &Case<'a>, found: Match<'a>) -> Machine<OnShared<'a>> {

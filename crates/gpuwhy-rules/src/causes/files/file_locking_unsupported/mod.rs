@@ -2,7 +2,7 @@ use gpuwhy_model::{Change, Mount};
 
 use super::place::{is_shared, real};
 use crate::engine::prelude::*;
-use crate::support::locks::files_behind;
+use crate::support::locks::{files_behind, library};
 
 pub const CAUSE: Cause = Cause::new(CauseId::FileLockingUnsupported, rule).beats(&[CauseId::LockHeld]);
 
@@ -45,13 +45,6 @@ fn rule<'a>(case: &Case<'a>, hypotheses: &mut Hypotheses<'_, 'a>) {
 fn lacks_locks(mount: &Mount) -> Option<&'static str> {
     let has_none = mount.filesystem == "lustre" && !mount.has("flock") && !mount.has("localflock");
     has_none.then_some("without the option flock")
-}
-
-/// HDF5 is known by its words, or by the errors of what is built on it.
-fn library(message: &Symptom) -> Option<&str> {
-    let is_hdf5s =
-        ["unable to lock file", "file locking disabled"].iter().any(|words| message.line.text.contains(words));
-    message.field(field::LIBRARY).or(is_hdf5s.then_some("HDF5"))
 }
 
 impl Fault for NoLocks<'_> {
