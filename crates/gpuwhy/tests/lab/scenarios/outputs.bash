@@ -63,7 +63,7 @@ lock_was_not_in_the_way() {
   healthy python3 -c 'open("notes.txt", "a")'; broken python3 -c 'open("notes.txt", "a"); [][0]'
 }
 
-# scenario locks_are_not_implemented; expect: file-locking-unsupported; names: filer:/export/work; needs: python3; also at: plain
+# scenario locks_are_not_implemented; expect: file-locking-unsupported; names: filer:/export/work; needs: python3
 locks_are_not_implemented() {
   lib ./nolocks.so '#include <errno.h>
 int flock(void) { errno = ENOSYS; return -1; }'

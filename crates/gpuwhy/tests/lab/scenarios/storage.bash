@@ -119,7 +119,7 @@ corrupt_lock_is_held() {
   write_baton_user; healthy python3 job.py; exec 9> extensions/fused/lock; broken python3 job.py
 }
 
-# scenario shared_cache_has_no_locks; expect: cache-on-shared-fs; names: filer:/export/home; needs: python3; also at: plain; also: check prove fix
+# scenario shared_cache_has_no_locks; expect: cache-on-shared-fs; names: filer:/export/home; needs: python3; also at: plain; also: check prove fix; at plain: not played, since a script hides its cache, and file-locking-unsupported is then right
 shared_cache_has_no_locks() {
   fake_nfs nfs; mkdir nfs/triton local; export TRITON_CACHE_DIR=$PWD/local
   echo 'import fcntl, os; fcntl.flock(open(os.environ["TRITON_CACHE_DIR"] + "/k.lock", "w"), fcntl.LOCK_EX)' > job.py

@@ -1,4 +1,4 @@
-use gpuwhy_model::{Change, Mount};
+use gpuwhy_model::{Change, Level, Mount};
 
 use super::place::{is_shared, real};
 use crate::engine::prelude::*;
@@ -22,12 +22,11 @@ fn rule<'a>(case: &Case<'a>, hypotheses: &mut Hypotheses<'_, 'a>) {
         .best_of([case.best_graded(kind::LOCK_UNSUPPORTED, grade), case.best_graded(kind::NOT_IMPLEMENTED, in_python)]);
     let vague = case.best_graded(kind::LOCK_SUSPECTED, |it| it.field(field::LIBRARY).map(|_| Sometimes));
     let Some(found) = told.or(vague) else { return };
-    let places =
-        files_behind(case, found.symptom).into_iter().chain([(case.who(), ".".into())]).filter_map(|(who, path)| {
-            let path = real(case, who, &path)?;
-            Some((path, case.evidence.view(who)?.mount_of(path)?))
-        });
-    let place = places.min_by_key(|(_, mount)| (lacks_locks(mount).is_none(), !is_shared(mount)));
+    let (who, path) = files_behind(case, found.symptom).into_iter().next().unwrap_or((case.who(), ".".into()));
+    let place = real(case, who, &path).and_then(|path| Some((path, case.evidence.view(who)?.mount_of(path)?)));
+    // Without a name or a trace, that file is a guess.
+    let is_known = found.symptom.field(field::PATH).is_some() || case.level() >= Level::Calls;
+    let place = place.filter(|(_, mount)| is_known || lacks_locks(mount).is_some());
     let fault = NoLocks { message: found.symptom, place };
     match place.map(|(_, mount)| mount) {
         Some(mount) if lacks_locks(mount).is_some() => {

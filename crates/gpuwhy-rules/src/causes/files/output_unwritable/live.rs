@@ -1,6 +1,6 @@
 //! The outputs that the trace saw refused, and what is in their way now.
 
-use gpuwhy_model::{Action, FailedCall, Level, Process};
+use gpuwhy_model::{Action, Errno, FailedCall, Level, Process};
 
 use super::Unwritable;
 use super::messages::{Told, is_named_like_an_input};
@@ -18,7 +18,9 @@ const OPENING: Topic =
 
 pub fn from_calls<'a>(case: &Case<'a>, hypotheses: &mut Hypotheses<'_, 'a>) {
     for process in case.processes().iter().filter(|process| case.is_live() && process.failed()) {
-        let is_write = |call: &&FailedCall| call.action != Action::Read && is_refusal(call);
+        let is_write = |call: &&FailedCall| {
+            call.action != Action::Read && is_refusal(call) && !was_on_the_way(case, process, call)
+        };
         let calls = process.failed_calls.iter().rev().filter(is_write);
         let calls = calls.filter_map(|call| Some((call, call.path.as_ref().filter(|path| !is_system(&path.lossy()))?)));
         for (call, path) in calls.take(MOST_CALLS).filter(|(call, path)| !is_input(case, process, call, path)) {
@@ -32,6 +34,15 @@ pub fn from_calls<'a>(case: &Case<'a>, hypotheses: &mut Hypotheses<'_, 'a>) {
             hypotheses.propose(hypothesis.need(Need::Probed).only_as_cause(), &fault);
         }
     }
+}
+
+/// Programs try a path before they make the directories above it, and may have removed those again by their end.
+fn was_on_the_way(case: &Case, process: &Process, call: &FailedCall) -> bool {
+    let Some(path) = call.path.as_ref().filter(|_| call.errno == Errno::ENOENT) else { return false };
+    let was_made = process.outputs.iter().any(|made| made.step >= call.step && made.path.is_under(path.dir()));
+    let tail = format!("{}/{}", path.dir().name(), path.name());
+    let is_named = case.ending.error.is_some_and(|error| error.text().contains(&tail));
+    was_made || (call.call.starts_with("mkdir") && process.steps > call.step && !is_named)
 }
 
 /// Unless it is told otherwise, Fortran's OPEN would write and create an input too, and makes do with reading.
@@ -62,11 +73,14 @@ pub fn look<'a>(case: &Case<'a>, told: &Told) -> Machine<Unwritable<'a>> {
 }
 
 fn fault<'a>(case: &Case, who: Who, path: &Text, directory: &Text, call: Option<Statement>) -> Option<Unwritable<'a>> {
-    if Place::holding(case, who, path).is_some_and(|place| !place.cache.is_temporary()) {
+    let place = Place::holding(case, who, path);
+    if place.as_ref().is_some_and(|place| !place.cache.is_temporary()) {
         return None;
     }
     let (path, directory) = (real(case, who, path)?.clone(), real(case, who, directory)?.clone());
     let target = if case.file(who, &path).is_some() { &path } else { &directory };
     let obstacle = Obstacle::at(case, who, &directory, target, Absence::Counts)?;
+    // An output may lie below the temporary directory, but a fault of that directory itself is another cause.
+    let obstacle = Some(obstacle).filter(|it| place.is_none_or(|place| !place.root.is_under(&it.at)))?;
     Some(Unwritable::Seen { path, directory, obstacle, call: call.map(Box::new) })
 }

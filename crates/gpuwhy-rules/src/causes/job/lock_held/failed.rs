@@ -38,8 +38,7 @@ fn locks_on<'a>(case: &Case<'a>, who: Who, path: Text) -> Option<&'a [HeldLock]>
 
 fn look<'a>(case: &Case<'a>, message: &'a Symptom) -> Machine<Refused<'a>> {
     let fault = |locks| Refused { message: Some(message), locks };
-    let files = files_behind(case, message).into_iter().filter_map(|(who, path)| locks_on(case, who, path));
-    if let Some(locks) = files.min_by_key(|locks| !locks[0].is_exclusive) {
+    if let Some(locks) = files_behind(case, message).into_iter().find_map(|(who, path)| locks_on(case, who, path)) {
         return Machine::Confirms(fault(locks));
     }
     // Without a trace, the file may be any in the working directory.
