@@ -2,8 +2,8 @@
 
 use gpuwhy_model::{Action, Errno, FailedCall, Level, Process};
 
-use super::Unwritable;
 use super::messages::{Told, is_named_like_an_input};
+use super::{Unwritable, WRITING};
 use crate::causes::files::calls::{seen, was_last_act};
 use crate::causes::files::hints::is_system;
 use crate::causes::files::obstacle::{Absence, Obstacle, is_refusal};
@@ -11,7 +11,6 @@ use crate::causes::files::place::{Place, real};
 use crate::engine::prelude::*;
 
 const MOST_CALLS: usize = 4;
-const WRITING: Topic = Topic::new(&["writ*", "output*", "creat*", "sav*"]).unless(&["input", "read", "reading"]);
 /// What a program says of the last file that it tried, whatever it wanted with it.
 const OPENING: Topic =
     Topic::new(&["open*", "fopen", "file", "directory", "permission denied", "read only"]).unless(&["input"]);

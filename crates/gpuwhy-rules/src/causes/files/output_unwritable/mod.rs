@@ -7,6 +7,8 @@ use crate::engine::prelude::*;
 
 pub const CAUSE: Cause = Cause::new(CauseId::OutputUnwritable, rule);
 
+const WRITING: Topic = Topic::new(&["writ*", "output*", "creat*", "sav*"]).unless(&["input", "read", "reading"]);
+
 enum Unwritable<'a> {
     /// With the call that was refused, if that was seen.
     Seen {
@@ -25,8 +27,10 @@ fn rule<'a>(case: &Case<'a>, hypotheses: &mut Hypotheses<'_, 'a>) {
     if told.is_guess && live::saw_all_calls(case) {
         return;
     }
-    hypotheses.consult(Hypothesis::from(told.found).only_as_cause(), || live::look(case, &told));
-    hypotheses.propose(told.found, &Unwritable::Reported(told));
+    // Scripts go on after a `mkdir` or a `cp` that failed.
+    let hypothesis = Hypothesis::from(told.found).need(Need::Probed).named_by([&told.path]).about(WRITING);
+    hypotheses.consult(hypothesis.clone().only_as_cause(), || live::look(case, &told));
+    hypotheses.propose(hypothesis, &Unwritable::Reported(told));
 }
 
 impl Fault for Unwritable<'_> {
