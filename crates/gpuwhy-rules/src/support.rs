@@ -7,6 +7,7 @@ pub mod frameworks;
 pub mod headers;
 pub mod languages;
 pub mod loading;
+pub mod locks;
 pub mod origins;
 pub mod packages;
 pub mod picks;
