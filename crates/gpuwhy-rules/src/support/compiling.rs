@@ -1,10 +1,9 @@
 //! Tells a build from a program that compiles code as it runs.
 
-use gpuwhy_model::{Failure, Process, Tool};
+use gpuwhy_model::{Failure, Process, Tool, is_shell};
 
 use crate::engine::prelude::*;
 
-const SHELLS: [&str; 5] = ["sh", "bash", "dash", "zsh", "ksh"];
 const WRAPPERS: [&str; 12] = [
     "env",
     "timeout",
@@ -34,7 +33,7 @@ pub fn is_compiling_at_run_time(case: &Case) -> bool {
         |process: &Process| is_build_word(&process.program) || process.arguments.iter().take(4).any(is_build_word);
     let works = |process: &Process| {
         let name = process.name();
-        Tool::of(&process.program).is_none() && !SHELLS.contains(&&*name) && !WRAPPERS.contains(&&*name)
+        Tool::of(&process.program).is_none() && !is_shell(&name) && !WRAPPERS.contains(&&*name)
     };
     let was_started = case.evidence.run.as_ref().is_some_and(|run| run.failure != Some(Failure::NotStarted));
     case.is_live() && was_started && !failed().any(builds) && failed().any(works)

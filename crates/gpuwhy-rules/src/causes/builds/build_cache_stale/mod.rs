@@ -35,7 +35,9 @@ fn rule<'a>(case: &Case<'a>, hypotheses: &mut Hypotheses<'_, 'a>) {
         return hypotheses.propose(found, &Stale::Reported(found.symptom));
     }
     let Some(cache) = cmake_cache(case).filter(|cache| cache.is_generated) else {
-        if let Some(found) = suspected(case).filter(|_| !case.is_live()) {
+        if let Some(found) =
+            suspected(case).filter(|_| !case.is_live() || (case.is_culprit_presumed() && cmake_cache(case).is_none()))
+        {
             hypotheses.propose(found, &Stale::Suspected(found.symptom));
         }
         return;

@@ -3,8 +3,9 @@ use gpuwhy_model::JobRecord;
 use crate::engine::prelude::*;
 use crate::support::scheduler::Notice;
 
-pub const CAUSE: Cause =
-    Cause::new(CauseId::JobLaunchFailed, rule).leads_to(&[kind::MPI_DAEMON_FAILED]).beats(&[CauseId::JobCancelled]);
+pub const CAUSE: Cause = Cause::new(CauseId::JobLaunchFailed, rule)
+    .leads_to(&[kind::MPI_DAEMON_FAILED])
+    .beats(&[CauseId::JobCancelled, CauseId::CommandMissing]);
 
 struct NotLaunched<'a>(Notice<'a>);
 

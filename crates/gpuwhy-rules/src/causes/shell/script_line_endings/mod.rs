@@ -6,6 +6,8 @@ use crate::engine::prelude::*;
 
 pub const CAUSE: Cause = Cause::new(CauseId::ScriptLineEndings, rule).beats(&[
     CauseId::CommandMissing,
+    CauseId::JobRejected,
+    CauseId::OutputUnwritable,
     CauseId::ModuleLoadFailed,
     CauseId::ModuleNotLoaded,
     CauseId::EnvironmentNotActivated,
