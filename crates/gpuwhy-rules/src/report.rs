@@ -5,6 +5,7 @@ pub mod no_gpu;
 pub mod picture;
 mod ranks;
 
+use gpuwhy_knowledge::kind;
 use gpuwhy_model::facts::{Load, Object};
 use gpuwhy_model::{
     Action, Attempt, End, FailedCall, Failure, Finding, JobOutcome, JobRecord, Level, Note, RealError, Report, Role,
@@ -62,6 +63,8 @@ pub fn of(case: &Case, results: Results, given: Option<Conclusion>) -> Report {
     }
 
     let grounds = report.causes.first_mut().map_or(&mut report.evidence, |best| &mut best.evidence);
+    // Whatever failed afterwards did so in the wrong directory.
+    grounds.extend(case.symptom(kind::DIRECTORY_NOT_ENTERED).filter(|_| case.ending.is_failure()).map(cite));
     grounds.extend(ranks::first_and_victims(case, grounds));
     grounds.extend(waiting::odd_rank(case));
     grounds.extend(evidence.job.iter().map(scheduler::summary));

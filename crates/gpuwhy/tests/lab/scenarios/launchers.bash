@@ -38,3 +38,14 @@ script_asks_for_too_long() {
 controller_does_not_answer() {
   slurm_that_says 'Unable to contact slurm controller (connect failure)'; healthy sbatch --time=00:30:00 job; broken sbatch job
 }
+
+# scenario more_cores_for_a_rank_than_there_are; expect: mpi-slots-exhausted; names: 4096 cores each; needs: mpirun.openmpi ip
+more_cores_for_a_rank_than_there_are() {
+  open_mpi; unset OMPI_MCA_hwloc_base_binding_policy; healthy mpirun -H localhost:2 -np 1 --map-by slot:PE=1 true
+  broken mpirun -H localhost:2 -np 1 --map-by slot:PE=4096 true
+}
+
+# scenario launcher_has_no_host_file; expect: job-launch-failed; names: the host file absent/machines; needs: mpirun.openmpi ip
+launcher_has_no_host_file() {
+  open_mpi; echo localhost > machines; healthy mpirun --hostfile machines -np 1 true; broken mpirun --hostfile absent/machines -np 1 true
+}

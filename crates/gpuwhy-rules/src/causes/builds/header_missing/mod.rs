@@ -47,6 +47,10 @@ impl Fault for Missing<'_> {
             (None, None) => "not on the compiler's search path; it may be a dependency's or the project's own".into(),
         };
         let mut description = Description::new(header, format!("{header}{whose} is {place}"));
+        if package.is_some_and(|package| package.project == "MPI") {
+            let wrappers = Remedy::new("compile with MPI's wrappers").command("export CC=mpicc CXX=mpicxx FC=mpifort");
+            description = description.remedy(wrappers);
+        }
         if let Some((who, copies)) = searched {
             for copy in copies.iter().take(3) {
                 let directory = &copy.directory.path;
@@ -60,9 +64,7 @@ impl Fault for Missing<'_> {
             }
         }
         description = description.remedy(match package.map(|package| package.project) {
-            Some("MPI") => {
-                Some(Remedy::new("compile with MPI's wrappers").command("export CC=mpicc CXX=mpicxx FC=mpifort"))
-            }
+            Some("MPI") => None,
             _ if searched.is_some() => None,
             Some("the CUDA toolkit") => Some(
                 Remedy::new("search the toolkit's headers")

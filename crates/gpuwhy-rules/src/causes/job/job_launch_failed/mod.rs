@@ -71,6 +71,19 @@ impl Fault for NotLaunched<'_> {
                     "put {program} on PATH; with a container, start the ranks from outside it"
                 )))
                 .remedy(Remedy::new("on one node, mpirun --mca plm isolated needs no other launcher")),
+            (Notice::Printed(message), Some("hostfile")) => {
+                // Open MPI gives the name on a line of its own.
+                let mut lines = case.ending.error.iter().flat_map(|error| &error.lines);
+                let named = lines.find(|line| line.number == message.quoted().number + 1);
+                let file = named.map_or("its host file".into(), |line| format!("the host file {}", line.text.trim()));
+                saying(format!("mpirun could not start its ranks: it could not open {file}"))
+                    .remedy(Remedy::new(
+                        "correct that path; a variable in it may be another scheduler's, and empty here",
+                    ))
+                    .remedy(Remedy::new("or leave the option out: in a job, mpirun knows the nodes by itself"))
+            }
+            (_, Some("hosts")) => saying("mpirun was told to use hosts that are not the job's".into())
+                .remedy(Remedy::new("leave out --host and --hostfile: in a job, mpirun knows the nodes by itself")),
             (_, Some("daemon")) => saying(format!("MPI's daemon {program} was not found on another node"))
                 .remedy(Remedy::new("call mpirun by its full path, which it then uses on the other nodes too"))
                 .remedy(Remedy::new("or start the ranks with srun, which passes your environment on")),

@@ -1,11 +1,12 @@
 mod failed;
+mod left_behind;
 
 use gpuwhy_model::{Holder, Task, Wait, age};
 
 use crate::engine::prelude::*;
 use crate::support::waiting::{seen, tasks};
 
-pub const CAUSE: Cause = Cause::new(CauseId::LockHeld, failed::rule).inspected_by(inspect);
+pub const CAUSE: Cause = Cause::new(CauseId::LockHeld, rule).inspected_by(inspect);
 
 const AVOID: &str = "deleting a file that is locked lets a second process in beside the first";
 
@@ -14,6 +15,11 @@ enum LockHeld<'a> {
     Lock { task: &'a Task, path: &'a Text, holder: Option<&'a Holder>, in_job: Option<&'a Task> },
     /// A file whose existence is the lock, and whose owner is gone.
     StaleFile { task: &'a Task, path: &'a Text, seconds: u64, named_pid: Option<u32> },
+}
+
+fn rule<'a>(case: &Case<'a>, hypotheses: &mut Hypotheses<'_, 'a>) {
+    failed::rule(case, hypotheses);
+    left_behind::rule(case, hypotheses);
 }
 
 fn inspect<'a>(case: &Case<'a>, hypotheses: &mut Hypotheses<'_, 'a>) {

@@ -10,6 +10,8 @@ const COUNTS: [&str; 6] = ["-n", "-np", "--np", "--n", "--ntasks", "--ntasks="];
 
 struct TooManyRanks<'a> {
     ranks: Option<u64>,
+    /// The cores of each, as in `--map-by slot:PE=4`.
+    width: Option<u64>,
     slots: Option<&'a Slots>,
     /// The launcher's command line, where it was seen.
     command: Vec<Text>,
@@ -22,11 +24,16 @@ fn rule<'a>(case: &Case<'a>, hypotheses: &mut Hypotheses<'_, 'a>) {
         if found.symptom.field(field::BY).is_some() { &["srun"] } else { &["mpirun", "mpiexec", "orterun", "prterun"] };
     let (who, command) = failed_command(case, launchers).unwrap_or((case.who(), Vec::new()));
     let ranks = found.symptom.number(field::RANKS).or(count_in(&command).map(|(_, _, ranks)| ranks));
-    // Ranks that take several cores each run out of slots sooner, and the count would then explain nothing.
+    let width = command
+        .iter()
+        .find_map(|word| word.lossy().to_uppercase().split("PE=").nth(1)?.split(':').next()?.parse().ok());
     let slots = case.ask(SlotsOf { who, command: command.clone() }).and_then(Option::as_ref);
-    let slots = slots.filter(|slots| ranks > Some(slots.count));
+    let slots = slots.filter(|slots| ranks.is_some_and(|ranks| ranks.saturating_mul(width.unwrap_or(1)) > slots.count));
     let answer = if slots.is_some() && !command.is_empty() { Answer::Observed } else { Answer::Silent };
-    hypotheses.propose(Hypothesis::from(found).answer(answer), &TooManyRanks { ranks, slots, command });
+    hypotheses.propose(
+        Hypothesis::from(found).answer(answer),
+        &TooManyRanks { ranks, width: width.filter(|cores| *cores > 1), slots, command },
+    );
 }
 
 /// The word that has the number of ranks, what stands before the number in it, and the number.
@@ -42,6 +49,7 @@ fn count_in(command: &[Text]) -> Option<(usize, String, u64)> {
 impl Fault for TooManyRanks<'_> {
     fn describe(&self, _: &Case, certainty: Certainty) -> Description {
         let asked = self.ranks.map_or("more ranks".into(), |ranks| counted(ranks, "rank"));
+        let asked = asked + &self.width.map(|cores| format!(" with {cores} cores each")).unwrap_or_default();
         let ntasks = self.ranks.map_or("--ntasks".into(), |ranks| format!("--ntasks={ranks}"));
         let in_a_job =
             format!("give the job as many tasks as it has ranks: in Slurm {ntasks}, and not --cpus-per-task");
@@ -55,6 +63,12 @@ impl Fault for TooManyRanks<'_> {
                 Description::new("the launcher", headline)
                     .remedy(Remedy::new("lower -n to the number of slots, or leave it out to get one rank in each"))
                     .remedy(Remedy::new(format!("or {in_a_job}")))
+            }
+            Some(Slots { count, .. }) if self.width.is_some() => {
+                let headline = format!("the launcher was asked for {asked}, and has {}", counted(*count, "slot"));
+                Description::new("the launcher", headline).remedy(Remedy::new(format!(
+                    "keep the ranks times PE= within {count}, or ask the scheduler for more cores"
+                )))
             }
             Some(Slots { count, source }) => {
                 let (holder, read_from, more) = match source {
