@@ -40,9 +40,9 @@ fn a_status_of_0_does_not_hide_the_error() {
     let report = explain(&format!("{UNSTARTED}finished\n"), Some("COMPLETED"));
     assert_eq!((report.outcome, confident(&report)), (Some(JobOutcome::Failed), Some("library-missing")));
     for state in [None, Some("COMPLETED")] {
-        let report = explain(&format!("{}job.sh: line 9: gnuplot: command not found\nDone\n", work()), state);
+        let report = explain(&format!("{}job.sh: line 9: gnuplot: command not found\nJob finished\n", work()), state);
         assert_eq!((report.outcome, confident(&report)), (Some(JobOutcome::Succeeded), None));
         assert!(report.error.unwrap().text.contains("gnuplot") && report.notes[0].contains("set -e"));
     }
-    assert!(explain(&format!("{UNSTARTED}{}Done\n", work()), Some("COMPLETED")).error.is_none());
+    assert!(explain(&format!("{UNSTARTED}{}Job finished\n", work()), Some("COMPLETED")).error.is_none());
 }

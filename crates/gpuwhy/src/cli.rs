@@ -81,7 +81,7 @@ pub struct Run {
     #[arg(long, value_name = "SECS", value_parser = seconds)]
     pub stall: Option<Duration>,
     /// Run it with a change: NAME=VALUE, unset:NAME, remove:NAME=ENTRY, prepend:NAME=ENTRY, append:NAME=ENTRY,
-    /// limit:NAME=NUMBER, keep-stdio, fresh-shm, roomy-shm, fresh-ipc or roomy-ipc
+    /// limit:NAME=NUMBER, module:NAME, unload:NAME, swap:OLD=NEW, keep-stdio, fresh-shm, roomy-shm, fresh-ipc or roomy-ipc
     #[arg(long, value_name = "CHANGE", value_parser = OsStringValueParser::new().try_map(|text| Change::parse(&Text::new(text))))]
     pub with: Vec<Change>,
     /// If it fails, run it again with one thing changed, to prove the cause. This repeats its side effects

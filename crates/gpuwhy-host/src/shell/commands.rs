@@ -59,8 +59,9 @@ pub fn elsewhere(side: &Side, question: &CommandElsewhere) -> Answer<CommandElse
         };
         // Redirections count too, so this goes by the line itself.
         let line = (1..).zip(text.lines()).find(|(at, _)| at == number).map_or("", |(_, line)| line);
-        let words =
-            line.split([' ', '>', '<', '=', '"', '\'']).filter(|word| word.contains('.') && !word.contains('$'));
+        let words = line
+            .split([' ', '>', '<', '=', '"', '\''])
+            .filter(|word| !word.contains('$') && word.rsplit_once('.').is_some_and(|(_, ending)| ending.len() <= 5));
         found.files = words.take(8).map(|word| Text::new(word).name().into_owned()).collect();
     }
     Ok(found)

@@ -122,6 +122,10 @@ fn paragraph<'a>(rows: &[&'a Row]) -> Option<Block<'a>> {
             if row.says.is_some() || row.is_step || blocks::starts_one(row) || (row.follows_blank && !is_announced) {
                 break;
             }
+            // A script that went on to its next line has another error there.
+            if script_line(row).is_some_and(|line| script_line(first).is_some_and(|first| first != line)) {
+                break;
+            }
             match weigh(row) {
                 Some((_, next)) if next == Weight::Error || next == Weight::Hint => weight = weight.max(next),
                 None if is_announced || (row.line.indent > first.line.indent && row.tone == Tone::Plain) => {}
@@ -131,6 +135,12 @@ fn paragraph<'a>(rows: &[&'a Row]) -> Option<Block<'a>> {
         }
     }
     Some(Block { says: first.says, ..Block::new(form, weight, rows[..length].to_vec(), length) })
+}
+
+/// The number in a shell's `job.sh: line 7: …` or `job.sh: 7: …`.
+fn script_line(row: &Row) -> Option<u32> {
+    let (script, rest) = row.text().split_once(": ")?;
+    rest.split_once(": ")?.0.trim_start_matches("line ").parse().ok().filter(|_| !script.contains(' '))
 }
 
 /// `None` if the line is no failure.

@@ -4,6 +4,7 @@
 //! [`Nature`] sorts it by how much it says, because that decides what else may still be the cause: an error that says
 //! nothing leaves room for any fault just before it, and one about the program's own data leaves room for none.
 
+use gpuwhy_knowledge::kind;
 use gpuwhy_model::{Event, Evidence, Failure, Form, JobOutcome, Note, Place, Role, Symptom, Weight};
 
 use super::topic::{COMPLAINT, OWN_TROUBLE, Topic, Words};
@@ -133,7 +134,10 @@ impl<'a> Ending<'a> {
 
     /// Whether the error is only that a file is not there, as after a step that should have written it.
     pub fn misses_a_file(&self) -> bool {
-        matches!(self.nature, Nature::Logic | Nature::Everyday | Nature::Unrecognised) && ABSENT_FILE.is_in(&self.words)
+        let is_of_a_file = |it: &&Symptom| {
+            it.role != Role::Error || [kind::OPEN_FAILED, kind::OUTPUT_REFUSED].iter().any(|kind| kind.matches(it))
+        };
+        self.symptoms.iter().all(is_of_a_file) && ABSENT_FILE.is_in(&self.words)
     }
 
     pub fn words(&self) -> &Words {

@@ -1,7 +1,7 @@
 //! What a job failed for lack of: commands, libraries, headers and packages, whichever program asked for them.
 
 use gpuwhy_model::facts::{CommandCopies, CommandElsewhere, Lack as LoadLack, ProgramsNamed, Thing, Wanted};
-use gpuwhy_model::{Attribution, Failure as RunFailure};
+use gpuwhy_model::{Attribution, Failure as RunFailure, Line};
 
 use crate::engine::prelude::*;
 use crate::support::languages::{Language, compiler_named};
@@ -83,11 +83,13 @@ pub fn commands<'a>(case: &Case<'a>) -> Vec<Lack<'a>> {
     all
 }
 
-/// Python reports a command that is not there as a file that is not there.
+/// Python reports a command that is not there as a file that is not there. A worker's frames may be left out.
 fn of_subprocess<'a>(case: &Case<'a>) -> Option<&'a str> {
-    let raised = case.ending.error?.chain.iter().find(|it| it.name == "FileNotFoundError")?;
-    raised.frames.last().filter(|frame| frame.function == "_execute_child")?;
-    raised.message.split('\'').nth(1).filter(|name| !name.contains(['/', ' ']))
+    let error = case.ending.error?;
+    let quoted = |line: &'a Line| line.text.strip_prefix("FileNotFoundError: [Errno 2]")?.split('\'').nth(1);
+    let name = error.lines.iter().find_map(quoted).filter(|name| !name.contains(['/', ' ']))?;
+    let was_started = error.chain.iter().filter_map(|it| it.frames.last()).any(|it| it.function == "_execute_child");
+    (was_started || gpuwhy_knowledge::is_well_known_command(name)).then_some(name)
 }
 
 fn of_a_load<'a>(case: &Case<'a>, failed: &FailedLoad<'a>) -> Vec<Lack<'a>> {

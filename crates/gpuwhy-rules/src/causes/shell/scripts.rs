@@ -95,6 +95,9 @@ impl Step<'_> {
         let number = if edit == Edit::After { self.command.last_line + 1 } else { self.command.first_line };
         // The old command is skipped, once, by a function of its name.
         let old = &self.command.words[0];
+        if edit == Edit::Instead && old.contains('=') {
+            return None;
+        }
         let skip = format!("; _gpuwhy=$(declare -f {old} || true); {old}() {{ unset -f {old}; eval \"$_gpuwhy\"; }}");
         let skip = if edit == Edit::Instead { &skip } else { "" };
         let action = format!(

@@ -4,7 +4,7 @@
 # Debian's two packages conflict, so Lmod is unpacked by tests/modules/fetch.
 lmod() { # lmod MODULEPATH
   tmpfs /opt; style=lua; cp -a /var/tmp/gpuwhy-lmod /opt/lmod
-  export MODULEPATH=$1 BASH_ENV=/opt/lmod/init/bash USER=root LMOD_IGNORE_CACHE=1
+  export MODULEPATH=$1 BASH_ENV=/opt/lmod/init/bash LMOD_IGNORE_CACHE=1
   # shellcheck source=/dev/null
   . "$BASH_ENV"
 }

@@ -78,7 +78,7 @@ locks_were_not_what_is_missing() { healthy python3 -c pass; broken python3 -c 'r
 # scenario lock_file_left_behind; expect: lock-held; names: index.lock is still there; needs: git
 lock_file_left_behind() { git init -q .; touch a; healthy git add a; touch .git/index.lock; broken git add a; }
 
-# scenario output_after_a_failed_cd; expect: output-unwritable; names: could not enter a directory
+# scenario output_after_a_failed_cd; expect: output-unwritable; names: could not enter a directory; at plain: may be missed
 output_after_a_failed_cd() {
   mkdir -p run7/out; printf '%s\n' 'cd run7' 'date > out/started' > job; healthy bash job; rm -r run7; broken bash job
 }

@@ -202,3 +202,14 @@ module_has_a_later_compiler() {
   done
   module load GCC/14; healthy gcc -std=c23 -c a.c; module purge; broken gcc -std=c23 -c a.c; cured gcc -std=c23 -c a.c
 }
+
+# scenario command_that_should_have_made_a_directory; expect: command-missing; names: replaces PATH; needs: python3
+command_that_should_have_made_a_directory() {
+  script job '#!/bin/bash' 'export PATH=$HOME/bin:$PATH' 'mkdir out' 'echo 1 > out/count'
+  healthy ./job; rm -r out; sed -i 's/:$PATH//' job; broken ./job; cured ./job
+}
+
+# scenario command_done_without_before_a_missing_directory; expect: output-unwritable; names: out; needs: python3; at plain: may be missed
+command_done_without_before_a_missing_directory() {
+  mkdir out; script job '#!/bin/bash' 'shownode' 'echo 1 > out/count'; healthy ./job; rm -r out; broken ./job; cured ./job
+}

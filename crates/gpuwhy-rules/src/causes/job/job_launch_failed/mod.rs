@@ -71,11 +71,12 @@ impl Fault for NotLaunched<'_> {
                     "put {program} on PATH; with a container, start the ranks from outside it"
                 )))
                 .remedy(Remedy::new("on one node, mpirun --mca plm isolated needs no other launcher")),
-            (Notice::Printed(message), Some("hostfile")) => {
+            (_, Some("hostfile")) => {
                 // Open MPI gives the name on a line of its own.
-                let mut lines = case.ending.error.iter().flat_map(|error| &error.lines);
-                let named = lines.find(|line| line.number == message.quoted().number + 1);
-                let file = named.map_or("its host file".into(), |line| format!("the host file {}", line.text.trim()));
+                let lines = case.evidence.output.timeline.iter().flat_map(|timeline| timeline.quoted());
+                let words = lines.flat_map(|line| line.text.split_whitespace());
+                let named = words.skip_while(|word| *word != "hostfile:").nth(1);
+                let file = named.map_or("its host file".into(), |it| format!("the host file {it}"));
                 saying(format!("mpirun could not start its ranks: it could not open {file}"))
                     .remedy(Remedy::new(
                         "correct that path; a variable in it may be another scheduler's, and empty here",

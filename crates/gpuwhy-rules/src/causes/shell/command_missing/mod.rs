@@ -7,7 +7,7 @@ use crate::engine::prelude::*;
 use crate::support::changes::directory;
 use crate::support::origins::origin;
 
-pub const CAUSE: Cause = Cause::new(CauseId::CommandMissing, rule);
+pub const CAUSE: Cause = Cause::new(CauseId::CommandMissing, rule).beats(&[CauseId::OutputUnwritable]);
 
 enum Missing<'l, 'a> {
     Command(&'l Lack<'a>, Option<&'a CommandCopies>),

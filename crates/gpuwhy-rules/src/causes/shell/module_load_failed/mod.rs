@@ -104,8 +104,13 @@ impl Fault for Failed<'_> {
                     Description::new("module", "the job's shell has no module command, so no module was loaded");
                 let defined = setup
                     .map(|(_, file)| Statement::new("only a shell that has read this file has it", file.to_string()));
+                let other = setup.map(|(step, _)| step.script).filter(|it| it.shell.as_deref() == Some("sh"));
+                let other = other.map(|script| {
+                    let says = format!("{} runs in /bin/sh, which does not inherit bash's functions", script.name());
+                    Statement::new(says, script.place(1))
+                });
                 description
-                    .stating(setup.map(|(step, _)| step.statement("calls")).into_iter().chain(defined))
+                    .stating(setup.map(|(step, _)| step.statement("calls")).into_iter().chain(other).chain(defined))
                     .remedy(
                         setup.and_then(|(step, file)| step.remedy(case, Edit::Before, &format!(". {}", file.quoted()))),
                     )

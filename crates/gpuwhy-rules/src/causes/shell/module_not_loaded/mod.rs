@@ -8,6 +8,7 @@ use crate::engine::remedies::shell_line;
 
 pub const CAUSE: Cause = Cause::new(CauseId::ModuleNotLoaded, rule).beats(&[
     CauseId::CommandMissing,
+    CauseId::OutputUnwritable,
     CauseId::LibraryMissing,
     CauseId::LibraryTooOld,
     CauseId::HeaderMissing,
