@@ -1,5 +1,6 @@
 //! Bounds work that can block for ever, as any read of a dead network mount can.
 
+use std::any::Any;
 use std::io::Read;
 use std::panic::{AssertUnwindSafe, catch_unwind};
 use std::process::{Command, Stdio};
@@ -10,10 +11,20 @@ use std::time::Duration;
 
 const CRASHED: &str = "looking crashed, which is a bug in gpuwhy";
 
+/// Work with its type erased. Otherwise every kind of question would compile its own thread and channels, 25 kB each.
+type Work = Box<dyn FnOnce() -> Output + Send>;
+type Output = Box<dyn Any + Send>;
+
+fn output_as<T: 'static>(output: Output) -> T {
+    *output.downcast().expect("work returns the type that it was made with")
+}
+
 /// A read in the kernel cannot be cancelled, so work that overruns is left behind on its thread. Where no thread can be
 /// had, as at the limit on processes, the work is done without a deadline.
 pub fn within<T: Send + 'static>(limit: Duration, work: impl FnOnce() -> T + Send + 'static) -> Result<T, String> {
-    hand_off(limit, work).unwrap_or_else(|work| catch_unwind(AssertUnwindSafe(work)).map_err(|_| CRASHED.into()))
+    hand_off(limit, Box::new(|| Box::new(work())))
+        .unwrap_or_else(|work| catch_unwind(AssertUnwindSafe(work)).map_err(|_| CRASHED.into()))
+        .map(output_as)
 }
 
 /// The same for callers that must never wait: `None` if there is no thread for it.
@@ -21,19 +32,15 @@ pub fn on_thread<T: Send + 'static>(
     limit: Duration,
     work: impl FnOnce() -> T + Send + 'static,
 ) -> Option<Result<T, String>> {
-    hand_off(limit, work).ok()
+    Some(hand_off(limit, Box::new(|| Box::new(work()))).ok()?.map(output_as))
 }
 
 /// Gives the work back if there is no thread for it.
-fn hand_off<T, W>(limit: Duration, work: W) -> Result<Result<T, String>, W>
-where
-    T: Send + 'static,
-    W: FnOnce() -> T + Send + 'static,
-{
+fn hand_off(limit: Duration, work: Work) -> Result<Result<Output, String>, Work> {
     if limit.is_zero() {
         return Ok(Err("there was no time left to look".into()));
     }
-    let ((give, take), (sender, receiver)) = (mpsc::sync_channel::<W>(1), mpsc::sync_channel(1));
+    let ((give, take), (sender, receiver)) = (mpsc::sync_channel::<Work>(1), mpsc::sync_channel(1));
     let Ok(thread) = thread::Builder::new().spawn(move || drop(take.recv().map(|work| sender.send(work())))) else {
         return Err(work);
     };

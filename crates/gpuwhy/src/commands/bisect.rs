@@ -35,7 +35,8 @@ pub fn run(options: cli::Bisect, inherited: &Inherited) -> Result<i32> {
         evidence.machine.map(|machine| machine.shell).context("the snapshot holds no machine's facts")
     };
     // As a snapshot would have it, so that secrets are left out on both sides alike.
-    let masked = |evidence: &Evidence| shell(serde_json::from_value(redact::saved(evidence, false)?)?);
+    let masked =
+        |evidence: &Evidence| shell(Evidence::from_json(&serde_json::to_vec(&redact::saved(evidence, false)?)?)?);
     let here = describe_machine();
     let gap = Gap::with_modules(&shell(good)?, &masked(&here)?, &options.spare, |environment| {
         let mut here = here.clone();
