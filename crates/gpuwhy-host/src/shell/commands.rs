@@ -27,10 +27,15 @@ pub fn elsewhere(side: &Side, question: &CommandElsewhere) -> Answer<CommandElse
         version.is_some_and(|it| !it.is_empty() && it.chars().all(|c| c.is_ascii_digit() || c == '.'))
     };
     let mut names = BUILT_IN.into_iter().map(String::from).chain(on_path.iter().map(|file| file.name().into_owned()));
+    // `pyhton` is a slip also where there is only `python3`.
+    let is_similar = |other: &String| {
+        let bare = other.trim_end_matches(|c: char| c.is_ascii_digit() || c == '.' || c == '-');
+        name.len() > 3 && [other.as_str(), bare].iter().any(|it| is_typo(name.as_bytes(), it.as_bytes()))
+    };
     let mut found = CommandCopies {
         copies: copies(side, name),
         versioned: on_path.iter().filter(is_versioned).find(|file| side.is_program(file)).cloned(),
-        similar: names.find(|other| name.len() > 3 && is_typo(name.as_bytes(), other.as_bytes())),
+        similar: names.find(is_similar),
         defined_at: startup::definition(side, name),
         ..CommandCopies::default()
     };

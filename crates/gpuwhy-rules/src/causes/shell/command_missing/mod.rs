@@ -177,6 +177,7 @@ fn as_found(case: &Case, lack: &Lack, found: &CommandCopies) -> Description {
             .stating(
                 found.similar.iter().map(|other| Statement::new(format!("{other} is spelt nearly the same"), "PATH")),
             )
+            .remedy(found.similar.as_ref().map(|other| Remedy::new(format!("if you meant {other}, correct the name"))))
             .remedy(Remedy::new(format!("install {name}, or ask the site for it")))
             .verify_command(format!("type -a {}", Text::new(name).quoted())),
     }
