@@ -12,7 +12,7 @@ pub(crate) use records::{current_jobs, jobs};
 use crate::scheduler::ask;
 
 fn given(value: &str) -> Option<String> {
-    (!["", "(null)", "N/A", "None", "None assigned", "0", "0n", "0?"].contains(&value)).then(|| value.to_owned())
+    (!["", "(null)", "N/A", "None", "None assigned", "0", "0n"].contains(&value)).then(|| value.to_owned())
 }
 
 /// In what `scontrol show` prints.

@@ -127,6 +127,8 @@ fn from_sacct(table: &str) -> BTreeMap<String, JobRecord> {
         let usual = if id.contains('_') { "slurm-%A_%a.out" } else { "slurm-%j.out" };
         let outputs = [submission.get("output").or(Some(usual)), submission.get("error")];
         let mut outputs = Vec::from_iter(outputs.into_iter().flatten().map(|name| directory.join(name)));
+        // A short job's end can reach accounting before its start, which has the directory.
+        outputs.retain(|path| path.path().is_absolute());
         outputs.dedup();
         let record = JobRecord {
             id: id.into(),
@@ -141,10 +143,11 @@ fn from_sacct(table: &str) -> BTreeMap<String, JobRecord> {
             nodes: given(nodes),
             elapsed: given(elapsed),
             time_limit: given(limit),
-            memory_asked: given(asked),
+            // Such a record has a number with no meaning, and `?` for its unit.
+            memory_asked: given(asked).filter(|amount| !amount.ends_with('?')),
             memory_used: bytes(used),
             outputs,
-            directory: origin,
+            directory: origin.filter(|path| path.path().is_absolute()),
             submission,
             ..JobRecord::default()
         };
@@ -249,5 +252,13 @@ mod tests {
         assert_eq!(record.cancelled_by.as_deref(), Some("5"));
         let files = Vec::from_iter(record.outputs.iter().map(|pattern| file_name(pattern, record)));
         assert_eq!(files, ["/a/fit-7_002.9", "/a/n1%"]);
+    }
+
+    #[test]
+    fn a_record_of_only_the_end_names_no_files_and_no_memory() {
+        let table = "1|1|FAILED|0:53||16?|n1|00:00:00||None|ana||||allocation||".replace('|', "\x1f");
+        let [record] = &completed("1", from_sacct(&table).into_values().collect())[..] else { panic!() };
+        assert!(record.was_not_launched() && record.outputs.is_empty());
+        assert_eq!((&record.missing_directory, &record.directory, &record.memory_asked), (&None, &None, &None));
     }
 }

@@ -59,7 +59,10 @@ forget() {
   echo FirstJobId=1000 >> "$SLURM_CONF"; slurmctld -D -c >> /run/cluster/ctld.log 2>&1 &
   await node_is n1 '^idle '; for id; do exits 1 scontrol show job "$id"; done
 }
-is_accounted() { local states; states=$(sacct -n -j "$1" -o State) && [[ $states && $states != *@(RUNNING|PENDING)* ]]; }
+# A short job's end can arrive before its start, which has the directory.
+is_accounted() {
+  local states; states=$(sacct -n -j "$1" -o State) && [[ $states && $states != *@(RUNNING|PENDING)* ]] && ! sacct -nXP -j "$1" -o WorkDir | grep -qv ^/
+}
 
 # names CAUSE TEXT: r.json is sure of that cause, and has the text in its summary. paste_remedy N runs one of its remedies.
 names() { json r.json "r['verdict'] == 'cause-found' and r['causes'][0]['id'] == '$1' and '$2' in r['summary']"; }
