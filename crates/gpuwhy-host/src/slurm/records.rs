@@ -81,9 +81,10 @@ fn merged(accounted: JobRecord, mut current: JobRecord) -> JobRecord {
 /// Picks the task that was asked for from those that wait together, and names its files.
 fn completed(id: &str, mut records: Vec<JobRecord>) -> Vec<JobRecord> {
     records.retain(|record| !id.contains('_') || record.id == id);
-    // Accounting lags, and at first has an array as one plain job.
-    if records.iter().any(|record| record.id.contains('_')) {
-        records.retain(|record| record.id.contains('_'));
+    // Accounting lags, and at first has an array or a heterogeneous job as one plain job.
+    let is_a_part = |record: &JobRecord| record.id.contains(['_', '+']);
+    if records.iter().any(is_a_part) {
+        records.retain(is_a_part);
     }
     let mut missing = BTreeMap::new();
     for record in &mut records {
@@ -260,5 +261,14 @@ mod tests {
         let [record] = &completed("1", from_sacct(&table).into_values().collect())[..] else { panic!() };
         assert!(record.was_not_launched() && record.outputs.is_empty());
         assert_eq!((&record.missing_directory, &record.directory, &record.memory_asked), (&None, &None, &None));
+    }
+
+    #[test]
+    fn a_plain_record_gives_way_to_those_of_the_parts() {
+        let record = |id: &str| JobRecord { id: id.into(), ..JobRecord::default() };
+        for parts in [["1_0", "1_1"], ["1+0", "1+1"]] {
+            let kept = completed("1", vec![record("1"), record(parts[0]), record(parts[1])]);
+            assert_eq!(Vec::from_iter(kept.iter().map(|record| &record.id)), parts);
+        }
     }
 }
