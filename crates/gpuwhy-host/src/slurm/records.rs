@@ -144,7 +144,7 @@ fn from_sacct(table: &str) -> BTreeMap<String, JobRecord> {
             nodes: given(nodes),
             elapsed: given(elapsed),
             time_limit: given(limit),
-            // Such a record has a number with no meaning, and `?` for its unit.
+            // Until accounting has the job's start, the number means nothing and its unit is `?`.
             memory_asked: given(asked).filter(|amount| !amount.ends_with('?')),
             memory_used: bytes(used),
             outputs,
