@@ -17,6 +17,7 @@ pub use masker::{Masker, Placeholders, is_masked};
 use naming::{Naming, could_be_credential};
 use serde::{Deserialize, Serialize};
 
+use crate::facts::Fact;
 use crate::{Environment, Evidence, Text, Timeline};
 
 /// The credentials that have been learned, in that order.
@@ -71,6 +72,11 @@ impl Secrets {
             };
             variables.filter(is_new).for_each(|(name, value)| secrets.learn_variable(name, value, false));
         }
+        let holders = evidence.facts.network.tcp_ports.iter().filter_map(|entry| match &entry.answer {
+            Some(Fact::Known(port)) => port.socket.as_ref(),
+            _ => None,
+        });
+        holders.for_each(|socket| secrets.learn_arguments(&socket.arguments));
         // As one text, since a key in PEM's form has many lines.
         let output = &evidence.output;
         let lines = output.tail.iter().chain(output.timeline.iter().flat_map(Timeline::lines));

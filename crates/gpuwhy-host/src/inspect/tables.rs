@@ -1,8 +1,8 @@
 //! The kernel's tables of locks, sockets and descriptors.
 
 use std::collections::BTreeMap;
-use std::fs;
 use std::net::{IpAddr, SocketAddr};
+use std::{fs, io};
 
 use gpuwhy_model::{Holder, Text};
 
@@ -84,20 +84,60 @@ pub fn others_with(pid: i32, target: &Text) -> Vec<Holder> {
     super::all_pids().filter(has_it).filter_map(holder).take(4).collect()
 }
 
+/// A line of `/proc/PID/net/tcp` or `tcp6`.
+pub struct Socket {
+    pub local: SocketAddr,
+    remote: SocketAddr,
+    state: u32,
+    retries: u32,
+    pub uid: u32,
+    /// 0 for a connection that its process has closed.
+    pub inode: u64,
+}
+
+impl Socket {
+    const SYN_SENT: u32 = 2;
+    const LISTEN: u32 = 10;
+
+    /// Those in the network namespace of `process`, which is a pid or `self`. A kernel without IPv6 has one table.
+    pub fn all(process: &str) -> io::Result<Vec<Socket>> {
+        let table = |name| fs::read_to_string(format!("/proc/{process}/net/{name}"));
+        Ok((table("tcp")? + &table("tcp6").unwrap_or_default()).lines().filter_map(Socket::parse).collect())
+    }
+
+    fn parse(line: &str) -> Option<Socket> {
+        let [_, local, remote, state, _, _, retries, uid, _, inode, ..] = Vec::from_iter(line.split_whitespace())[..]
+        else {
+            return None;
+        };
+        let hex = |digits| u32::from_str_radix(digits, 16).ok();
+        Some(Socket {
+            local: address(local)?,
+            remote: address(remote)?,
+            state: hex(state)?,
+            retries: hex(retries)?,
+            uid: uid.parse().ok()?,
+            inode: inode.parse().ok()?,
+        })
+    }
+
+    pub fn is_listening(&self) -> bool {
+        self.state == Socket::LISTEN
+    }
+
+    /// What a descriptor for it links to.
+    pub fn target(&self) -> Text {
+        Text::new(format!("socket:[{}]", self.inode))
+    }
+}
+
 /// A socket of its own that has had no reply to its first packet: the address, and how often that was sent again.
 pub fn unanswered(pid: i32, descriptors: &BTreeMap<u64, Text>) -> Option<(SocketAddr, u32)> {
-    const SYN_SENT: &str = "02";
     descriptors.values().find(|target| target.bytes().starts_with(b"socket:"))?;
-    let tables =
-        ["tcp", "tcp6"].map(|name| fs::read_to_string(format!("/proc/{pid}/net/{name}")).unwrap_or_default()).concat();
-    tables.lines().find_map(|line| match line.split_whitespace().collect::<Vec<_>>()[..] {
-        [_, _, remote, SYN_SENT, _, _, retries, _, _, inode, ..]
-            if descriptors.values().any(|open| *open == &*format!("socket:[{inode}]")) =>
-        {
-            Some((address(remote)?, u32::from_str_radix(retries, 16).ok()?))
-        }
-        _ => None,
-    })
+    let is_its_own = |socket: &Socket| descriptors.values().any(|open| *open == socket.target());
+    let sockets = Socket::all(&pid.to_string()).ok()?;
+    let socket = sockets.iter().find(|socket| socket.state == Socket::SYN_SENT && is_its_own(socket))?;
+    Some((socket.remote, socket.retries))
 }
 
 /// Words of 32 bits in the machine's order, and a port.

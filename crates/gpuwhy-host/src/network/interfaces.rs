@@ -13,10 +13,15 @@ use crate::{Answer, Side};
 const MOST_MESSAGES: usize = 4096;
 
 pub fn list(side: &Side, _: &Interfaces) -> Answer<Interfaces> {
+    in_our_network(side)?;
+    read().map_err(|error| error.to_string())
+}
+
+pub fn in_our_network(side: &Side) -> Result<(), String> {
     if side.process.is_some() && left_our_network(side) {
         return Err("the command entered a network namespace of its own".into());
     }
-    read().map_err(|error| error.to_string())
+    Ok(())
 }
 
 /// A process's network namespace ends with it, so only the command can tell that there was one.

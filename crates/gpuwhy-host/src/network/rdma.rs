@@ -98,7 +98,7 @@ pub fn gids(side: &Side, question: &Gids) -> Answer<Gids> {
     Ok(gids)
 }
 
-fn value(side: &Side, directory: &Text, file: &str) -> Option<String> {
+pub fn value(side: &Side, directory: &Text, file: &str) -> Option<String> {
     let bytes = side.root.read(directory.join(file), 128).ok()?;
     Some(String::from_utf8_lossy(&bytes).trim().to_owned()).filter(|value| !value.is_empty())
 }

@@ -1,10 +1,12 @@
 //! RDMA devices, network interfaces and MPI installations.
 
+mod ports;
 mod rdma;
 
 use std::fmt;
 use std::net::IpAddr;
 
+pub use ports::*;
 pub use rdma::*;
 use serde::{Deserialize, Serialize};
 
@@ -15,9 +17,11 @@ questions! {
     NetworkFacts in network {
         rdma: Rdma,
         gids: Gids,
+        link_errors: LinkErrors,
         verbs_providers: VerbsProviders,
         peer_paths: PeerPath,
         interfaces: Interfaces,
+        tcp_ports: TcpPort,
         mpi: MpiOf,
         transports: Transports,
     }

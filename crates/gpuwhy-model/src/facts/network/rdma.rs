@@ -65,6 +65,30 @@ impl Question for Rdma {
     }
 }
 
+/// The counters of link errors that rise while they are watched, on the ports that are active.
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+#[cfg_attr(test, derive(schemars::JsonSchema))]
+pub struct LinkErrors {
+    pub who: Who,
+}
+
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+#[cfg_attr(test, derive(schemars::JsonSchema))]
+pub struct RisingCounter {
+    pub device: String,
+    pub file: Text,
+    pub before: u64,
+    pub after: u64,
+}
+
+impl Question for LinkErrors {
+    type Answer = Vec<RisingCounter>;
+
+    fn topic(&self) -> String {
+        "the error counters of the RDMA ports".into()
+    }
+}
+
 /// The entries of a port's address table that are not empty.
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
 #[cfg_attr(test, derive(schemars::JsonSchema))]

@@ -43,6 +43,12 @@ int start(void) { return system(getenv(\"WORKS\")) && fputs(\"n1:7:7 [0] NCCL WA
   export WORKS=$1
 }
 
+losing_link() { # a port with errors in $counter, and ./reduce, which loses its peer once the file `fail` exists
+  adapter 0 '4: ACTIVE'; counter=sys/class/infiniband/mlx5_0/ports/1/counters/symbol_error
+  mkdir "${counter%/*}"; echo 900 > "$counter"
+  nccl_app 'test ! -e fail' 'NET/IB: Got completion from peer 10.0.0.2<4711> with status=12 opcode=0 len=0 vendor err 129 hca mlx5_0'
+}
+
 build_ucx_program() {
   ip link set lo up
   app context -lucp <<'C'

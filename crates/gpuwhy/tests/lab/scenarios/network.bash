@@ -1,5 +1,5 @@
 # shellcheck shell=bash
-# shellcheck disable=SC2016
+# shellcheck disable=SC2016,SC2154
 
 # scenario provider_not_registered; expect: rdma-provider-missing; names: RDMAV_DRIVERS; needs: /etc/libibverbs.d/mlx5.driver python3; also: check prove fix
 provider_not_registered() {
@@ -66,6 +66,16 @@ routable_gid_and_lost_peer() {
   roce_adapter; nccl_app 'test -z "$NCCL_IB_GID_INDEX"' 'NET/IB : Got completion with error 12'; healthy ./reduce
   export NCCL_IB_GID_INDEX=3; broken ./reduce
 }
+
+# scenario link_errors_rise; expect: fabric-fault; names: symbol_error rose; needs: setpriv
+link_errors_rise() {
+  losing_link; healthy ./reduce
+  setpriv --pdeathsig KILL bash -c 'while sleep 0.1; do echo $((++n + 900)) > count; mv count "$0"; done' "$counter" > /dev/null 2>&1 &
+  touch fail; broken ./reduce; kill $!
+}
+
+# scenario link_errors_are_old; expect: nothing confident
+link_errors_are_old() { losing_link; healthy ./reduce; touch fail; broken ./reduce; }
 
 # scenario nccl_interface_absent; expect: wrong-network-interface; names: NCCL_SOCKET_IFNAME=ib0; needs: ip python3; also: check prove fix; also at: plain
 nccl_interface_absent() {

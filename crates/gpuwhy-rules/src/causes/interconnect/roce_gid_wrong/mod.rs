@@ -46,7 +46,7 @@ fn from_message<'a>(case: &Case<'a>, hypotheses: &mut Hypotheses<'_, 'a>) {
             _ => Some(Usual),
         }),
         case.best_graded(kind::RDMA_RETRIES_EXCEEDED, |line| {
-            if is_unroutable(line) || over_ethernet(line) {
+            if (is_unroutable(line) || over_ethernet(line)) && !super::fabric_fault::started_well(case) {
                 Some(Usual)
             } else {
                 (!line.line.text.contains("/IB (")).then_some(Sometimes)

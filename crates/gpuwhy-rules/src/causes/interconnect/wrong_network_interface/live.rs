@@ -5,7 +5,8 @@ use std::net::{IpAddr, Ipv4Addr};
 use gpuwhy_model::Process;
 use gpuwhy_model::facts::{Interface, Interfaces};
 
-use super::{AVOID, WrongInterface, is_bridge};
+use super::{AVOID, WrongInterface};
+use crate::causes::interconnect::interfaces::{is_loopback, reaches_out};
 use crate::causes::interconnect::ports;
 use crate::causes::interconnect::settings::{Setting, failed_in_open_mpi};
 use crate::engine::prelude::*;
@@ -186,18 +187,6 @@ fn is_in_subnet(address: &IpAddr, subnet: &str) -> bool {
     let parsed = subnet.split_once('/').and_then(|(base, bits)| base.parse().ok().zip(bits.parse::<u32>().ok()));
     let (IpAddr::V4(address), Some((base, bits))) = (address, parsed) else { return false };
     (address.to_bits() ^ Ipv4Addr::to_bits(base)).leading_zeros() >= bits
-}
-
-fn is_loopback(interface: &Interface) -> bool {
-    interface.addresses.first().is_some_and(IpAddr::is_loopback)
-}
-
-fn reaches_out(interface: &Interface) -> bool {
-    let is_routable = |address: &IpAddr| match address {
-        IpAddr::V4(address) => !address.is_link_local(),
-        IpAddr::V6(address) => !address.is_unicast_link_local(),
-    };
-    !is_loopback(interface) && !is_bridge(&interface.name) && interface.addresses.iter().any(is_routable)
 }
 
 /// Whether a launcher says that the job has ranks on other nodes.

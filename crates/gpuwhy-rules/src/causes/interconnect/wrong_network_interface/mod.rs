@@ -1,5 +1,6 @@
 mod live;
 
+use super::interfaces::is_bridge;
 use crate::engine::prelude::*;
 
 pub const CAUSE: Cause = Cause::new(CauseId::WrongNetworkInterface, rule)
@@ -10,8 +11,6 @@ pub const CAUSE: Cause = Cause::new(CauseId::WrongNetworkInterface, rule)
         live::choices(case, Who::Shell).into_iter().for_each(|it| hypotheses.survey(Some(WrongInterface::Chosen(it))))
     });
 
-/// How the interfaces of container and virtual-machine networks begin. They end at the edge of the host.
-const LOCAL_BRIDGES: [&str; 5] = ["docker", "virbr", "br-", "veth", "lxc"];
 /// The default addresses of Docker's and libvirt's bridges, which every node has, and link-local ones.
 const LOCAL_ADDRESSES: [&str; 4] = ["172.17.0.1", "172.18.0.1", "192.168.122.1", "169.254."];
 
@@ -51,7 +50,6 @@ fn from_message<'a>(case: &Case<'a>, hypotheses: &mut Hypotheses<'_, 'a>) {
         }),
         case.best_match(&[
             (kind::WRONG_PEER_ANSWERED, Usual),
-            (kind::OWN_ADDRESS_UNKNOWN, Usual),
             (kind::RENDEZVOUS_TIMED_OUT, Sometimes),
             (kind::RDMA_PATH_FAILED, Sometimes),
             (kind::NO_TRANSPORT_TO_PEER, Sometimes),
@@ -90,7 +88,6 @@ fn as_reported(case: &Case, line: &Symptom, bridge: Option<&Symptom>, certainty:
         .citing(bridge)
         .citing(case.symptom(kind::LOOPBACK_OFFERED))
         .remedy(Remedy::new(match variable {
-            "MPICH_INTERFACE_HOSTNAME" => "set MPICH_INTERFACE_HOSTNAME to this node's address".into(),
             "GLOO_SOCKET_IFNAME" => "set GLOO_SOCKET_IFNAME to the full name of the interface that reaches the other \
                                      nodes; it takes no ^"
                 .into(),
@@ -116,8 +113,4 @@ fn connection(case: &Case, line: &Symptom, over_bridge: bool) -> Likelihood {
     } else {
         Usual
     }
-}
-
-fn is_bridge(name: &str) -> bool {
-    LOCAL_BRIDGES.iter().any(|start| name.starts_with(start))
 }
