@@ -1,21 +1,27 @@
-//! Says what each process of a running job waits on. It only reads `/proc`: nothing is stopped, traced or signalled.
+//! Says what each process of a running job waits on. It reads `/proc`, and stops a thread only where its
+//! options allow that.
 
 mod lock_file;
+mod ranks;
 mod sample;
+mod stacks;
 pub(crate) mod tables;
 mod waits;
 
 use std::collections::BTreeMap;
 use std::fs;
-use std::time::Duration;
+use std::ops::RangeInclusive;
+use std::time::{Duration, Instant};
 
-use gpuwhy_model::{Evidence, Inspection, Mount, Task, Text, Wait, is_special_device};
+use gpuwhy_model::{Evidence, Inspection, Membership, Mount, Task, Text, Wait, is_special_device};
 use sample::Sample;
+pub use stacks::StackOptions;
 
 use crate::deadline::within;
 use crate::{DEADLINE, mounts, proc};
 
-const SAMPLES: u32 = 5;
+const SAMPLES: RangeInclusive<u32> = 5..=21;
+const BETWEEN_SAMPLES: Duration = Duration::from_millis(250);
 const MOST_TASKS: usize = 4096;
 
 fn all_pids() -> impl Iterator<Item = i32> {
@@ -50,15 +56,23 @@ pub fn processes_with(variables: &[String]) -> Vec<i32> {
 }
 
 /// Adds the inspection of `pids`, over `time`, to evidence that was taken from the side of one of them.
-pub fn inspect(evidence: &mut Evidence, pids: &[i32], time: Duration) {
+pub fn inspect(evidence: &mut Evidence, pids: &[i32], time: Duration, stacks: Option<StackOptions>) {
+    let rounds =
+        (time.div_duration_f64(BETWEEN_SAMPLES) as u32).saturating_add(1).clamp(*SAMPLES.start(), *SAMPLES.end());
     let mut samples: BTreeMap<i32, Vec<Sample>> = BTreeMap::new();
-    for round in 0..SAMPLES {
-        std::thread::sleep(if round == 0 { Duration::ZERO } else { time / (SAMPLES - 1) });
+    let (mut reader, mut first) = (stacks.map(stacks::Reader::new), None::<Instant>);
+    for round in 0..rounds {
+        let due = first.map(|first| first + time / (rounds - 1) * round);
+        std::thread::sleep(due.map_or(Duration::ZERO, |due| due.saturating_duration_since(Instant::now())));
+        // Many ranks make a round long. Then the stacks are sampled less often, but always first and last.
+        let is_late = due.is_some_and(|due| due.elapsed() > time / rounds) && round + 1 < rounds;
+        reader.iter_mut().filter(|_| !is_late).for_each(|reader| reader.sample(pids));
         let locks = tables::Locks::read();
+        first.get_or_insert_with(Instant::now);
         pids.iter().for_each(|pid| samples.entry(*pid).or_default().extend(Sample::take(*pid, &locks)));
     }
     // One that came or went meanwhile is not stuck.
-    samples.retain(|_, taken| taken.len() == SAMPLES as usize);
+    samples.retain(|_, taken| taken.len() == rounds as usize);
     if samples.values().any(|taken| taken.iter().all(Sample::may_wait_on_a_mount)) {
         evidence.dead_mounts = mounts::dead(evidence);
     }
@@ -73,34 +87,18 @@ pub fn inspect(evidence: &mut Evidence, pids: &[i32], time: Duration) {
         };
         let fallback = bare.clone();
         // Its memory may be locked by a fault on a dead mount.
-        within(Duration::from_secs(2), move || describe(bare, &taken, &dead)).unwrap_or(fallback)
+        within(Duration::from_secs(2), move || describe(bare, &taken, &dead)).unwrap_or((fallback, None))
     };
-    let mut tasks: Vec<Task> = samples.into_iter().map(look).collect();
-    keep_true_ranks(&mut tasks);
-    evidence.inspection = Some(Inspection { milliseconds: time.as_millis() as u64, tasks });
+    let (mut tasks, memberships): (Vec<Task>, Vec<_>) = samples.into_iter().map(look).unzip();
+    let (mut stacks, unchecked) = reader.map(|reader| reader.finish(&tasks)).unwrap_or_default();
+    let given = tasks.iter().zip(memberships).filter_map(|(task, given)| Some((task.pid, given?))).collect();
+    ranks::assign(&mut tasks, given, &mut stacks);
+    evidence.unchecked.extend(unchecked);
+    evidence.inspection =
+        Some(Inspection { milliseconds: time.as_millis() as u64, tasks, stacks, ..Inspection::default() });
 }
 
-/// A launcher and the script above it have the batch job's rank, and a rank's own children have the rank's.
-fn keep_true_ranks(tasks: &mut [Task]) {
-    let given: BTreeMap<i32, (i32, Option<u32>)> =
-        tasks.iter().map(|task| (task.pid, (task.parent, task.rank))).collect();
-    let starts_ranks = |task: &Task| {
-        task.name == "srun"
-            || (task.rank.is_some() && given.get(&task.parent).is_some_and(|(_, rank)| *rank != task.rank))
-    };
-    let above = |task: &Task| {
-        let first = if task.name == "srun" { task.pid } else { task.parent };
-        std::iter::successors(Some(first), |pid| given.get(pid).map(|(parent, _)| *parent)).take(given.len())
-    };
-    let launchers: Vec<i32> = tasks.iter().filter(|task| starts_ranks(task)).flat_map(above).collect();
-    for task in tasks {
-        let is_inherited =
-            !launchers.contains(&task.parent) && given.get(&task.parent).is_some_and(|(_, rank)| *rank == task.rank);
-        task.rank = task.rank.filter(|_| !launchers.contains(&task.pid) && !is_inherited);
-    }
-}
-
-fn describe(task: Task, samples: &[Sample], dead: &[Mount]) -> Task {
+fn describe(task: Task, samples: &[Sample], dead: &[Mount]) -> (Task, Option<Membership>) {
     let (context, descriptors) = (proc::context(&task.pid.to_string()), tables::descriptors(task.pid));
     let cpu = sample::processor_share(samples);
     let wait = match waits::of(task.pid, samples, cpu, &descriptors, dead) {
@@ -114,9 +112,14 @@ fn describe(task: Task, samples: &[Sample], dead: &[Mount]) -> Task {
             && ["/dev/nvidia", "/dev/kfd", "/dev/dri"].iter().any(|start| path.lossy().starts_with(start))
     };
     let limits = context.iter().flat_map(|context| &context.limits);
-    Task {
-        rank: context.as_ref().and_then(|context| context.environment.rank()),
+    let last = &samples[samples.len() - 1];
+    let task = Task {
         cpu,
+        bytes: sample::bytes_moved(samples),
+        threads: last.threads.len() as u32,
+        is_forked: last.is_forked,
+        awaits_own_thread: samples.iter().all(|one| one.threads.first().is_some_and(sample::Thread::awaits_own_thread)),
+        has_gpu: descriptors.values().any(is_gpu),
         wait,
         descriptors: descriptors.len() as u64,
         most_descriptors: limits.into_iter().find(|limit| limit.name == "nofile").and_then(|limit| limit.soft),
@@ -125,5 +128,6 @@ fn describe(task: Task, samples: &[Sample], dead: &[Mount]) -> Task {
             .find(|(_, target)| is_gpu(target))
             .map(|(number, target)| (*number as u8, target.clone())),
         ..task
-    }
+    };
+    (task, context.and_then(|context| context.environment.membership()))
 }

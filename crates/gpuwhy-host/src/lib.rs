@@ -34,7 +34,6 @@ mod strays;
 mod sys;
 mod system_v;
 mod toolchain;
-mod unwind;
 mod vendor;
 mod witness;
 
@@ -48,7 +47,7 @@ pub use files::{end_of_log, output_files};
 use gpuwhy_loader::{DeadMounts, Root};
 use gpuwhy_model::facts::{Entry, Fact, Facts, Question, Who};
 use gpuwhy_model::{Context, Evidence, Mount, Process, Text};
-pub use inspect::{descendants, inspect, processes_with};
+pub use inspect::{StackOptions, descendants, inspect, processes_with};
 pub use machine::{describe_from, describe_machine, own_setting};
 pub use program::{find_program, interpreter_of, is_privileged, user_of_ptrace};
 pub use shm::{holders_in_shm, maker_of_generated, pattern_in_shm};

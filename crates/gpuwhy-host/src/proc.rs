@@ -2,6 +2,7 @@
 
 use std::fs;
 use std::path::Path;
+use std::time::{Duration, SystemTime};
 
 use gpuwhy_model::{Context, Environment, Limit, Mapping, Mount, Space, Text, Used};
 
@@ -152,8 +153,27 @@ pub fn unescape(field: &[u8]) -> Text {
 
 /// Those of files.
 pub fn mappings(maps: &[u8]) -> Vec<Mapping> {
+    named_mappings(maps).filter(|mapping| mapping.file.bytes().starts_with(b"/")).collect()
+}
+
+pub fn address_space(pid: i32, memory: fs::File) -> gpuwhy_stacks::Space {
+    let maps = fs::read(format!("/proc/{pid}/maps")).unwrap_or_default();
+    gpuwhy_stacks::Space::new(pid, memory, named_mappings(&maps).collect())
+}
+
+/// Not before it really started: the kernel counts in ticks.
+pub fn started(pid: i32) -> Option<SystemTime> {
+    let stat = fs::read(format!("/proc/{pid}/stat")).ok()?;
+    let ticks: u64 = String::from_utf8_lossy(&stat).rsplit_once(") ")?.1.split(' ').nth(19)?.parse().ok()?;
+    let since_boot = Duration::from_secs_f64((ticks + 1) as f64 / rustix::param::clock_ticks_per_second() as f64);
+    let uptime = Duration::try_from(rustix::time::clock_gettime(rustix::time::ClockId::Boottime)).ok()?;
+    Some(SystemTime::now() - uptime + since_boot)
+}
+
+/// Of files, and of the likes of `[vdso]`.
+fn named_mappings(maps: &[u8]) -> impl Iterator<Item = Mapping> {
     let mapping = |line: &[u8]| {
-        let (columns, file) = line.split_at(memchr::memchr(b'/', line)?);
+        let (columns, file) = line.split_at(memchr::memchr2(b'/', b'[', line)?);
         let mut columns = str::from_utf8(columns).ok()?.split([' ', '-']);
         let (start, end) = (columns.next()?, columns.next()?);
         let offset = line.split(|&byte| byte == b' ').nth(2)?;
@@ -163,10 +183,11 @@ pub fn mappings(maps: &[u8]) -> Vec<Mapping> {
             end: hex(end)?,
             offset: hex(str::from_utf8(offset).ok()?)?,
             executable: line.get(start.len() + end.len() + 4) == Some(&b'x'),
+            is_deleted: file.ends_with(b" (deleted)"),
             file: Text::from_bytes(file.strip_suffix(b" (deleted)").unwrap_or(file)),
         })
     };
-    maps.split(|&byte| byte == b'\n').filter_map(mapping).collect()
+    maps.split(|&byte| byte == b'\n').filter_map(mapping)
 }
 
 #[cfg(test)]
@@ -183,7 +204,17 @@ mod tests {
     #[test]
     fn reads_mappings_of_files() {
         let found = mappings(b"10-30 r-xp 0000a000 08:01 7  /a b.so (deleted)\n40-50 rw-p 0 0:0 0 [heap]\n");
-        assert_eq!(found, [Mapping { start: 16, end: 48, offset: 0xa000, executable: true, file: "/a b.so".into() }]);
+        assert_eq!(
+            found,
+            [Mapping {
+                start: 16,
+                end: 48,
+                offset: 0xa000,
+                executable: true,
+                is_deleted: true,
+                file: "/a b.so".into()
+            }]
+        );
     }
 
     #[test]

@@ -8,12 +8,13 @@ use std::time::Duration;
 
 use gpuwhy_loader::Root;
 use gpuwhy_model::{
-    Caller, Context, Limit, Mapping, Overflow, Process, Shared, Space, Stack, StackFault, Text, Used, View, Witness,
+    Caller, Context, Frame, Limit, Mapping, Overflow, Process, Shared, Space, Stack, StackFault, Text, Used, View,
+    Witness,
 };
 
 use crate::deadline::on_thread;
 use crate::limits::{cgroups, overflow};
-use crate::{glimpse, proc, unwind};
+use crate::{glimpse, proc};
 
 /// The whole job waits while the tracer does.
 const DEADLINE: Duration = Duration::from_secs(1);
@@ -131,8 +132,13 @@ impl Witness for ProcWitness {
     }
 
     fn caller(&mut self, pid: i32, stack: &Stack) -> Option<Caller> {
-        let (mappings, stack) = (self.mappings(pid), stack.clone());
-        self.carefully(move || unwind::caller(&root_of(pid), &mappings, &stack))
+        let (memory, stack) = (File::open(format!("/proc/{pid}/mem")).ok()?, stack.clone());
+        self.carefully(move || gpuwhy_stacks::caller(proc::address_space(pid, memory), &stack))
+    }
+
+    fn frames(&mut self, pid: i32, thread: Option<i32>, memory: File, stack: &Stack) -> Vec<Frame> {
+        let frames = |started| gpuwhy_stacks::crash_frames(proc::address_space(pid, memory), thread, stack, started);
+        proc::started(pid).map(frames).unwrap_or_default()
     }
 
     fn overflow(&mut self, pid: i32, fault: &StackFault) -> Option<Overflow> {

@@ -1,21 +1,22 @@
 //! Reads files as people send them: compressed, archived, in UTF-16, or not logs at all.
 //!
 //! A file is peeled layer by layer, and each layer is told by its first bytes: `unpack` takes off compression,
-//! `archive` gives the files of an archive, and `json` reads saved evidence and notebooks. What remains is text. It is
+//! `archive` gives the files of an archive, `json` reads saved evidence and notebooks, and `recorder` PyTorch's dumps. What remains is text. It is
 //! decoded, loses its `holes`, and goes through a scanner of its own; `order` then joins the logs into one output.
 
 use std::io::{self, Read};
 
-use gpuwhy_model::{Evidence, SCHEMA, Unchecked};
+use gpuwhy_model::{Evidence, Output, SCHEMA, Unchecked};
 
 use crate::archive::Archive;
 use crate::build_log::ConfigLog;
+use crate::dumps::recorder;
 use crate::holes::WithoutHoles;
 use crate::json;
 use crate::lines::LineBuffer;
 use crate::order::Order;
 use crate::origin::Origin;
-use crate::scanner::Scanner;
+use crate::scanner::{Scanned, Scanner};
 use crate::strace::Trace;
 use crate::timeline::Exit;
 use crate::unpack::{Meter, decoder};
@@ -63,7 +64,8 @@ impl<'a> Logs<'a> {
 
     pub fn finish(self) -> Reading {
         let has_logs = !self.outputs.is_empty();
-        let output = self.outputs.finish();
+        let mut output = self.outputs.finish();
+        recorder::number_ranks(&mut output.dumps.progress);
         let evidence = Evidence { schema: SCHEMA, run: self.trace.finish(), output, ..Evidence::default() };
 
         Reading {
@@ -86,6 +88,10 @@ impl<'a> Logs<'a> {
                 Err(io::Error::other("it is empty"))
             } else if let Some(archive) = Archive::of(name, start) {
                 self.archive(name, archive, whole, meter, depth)
+            } else if recorder::is_dump(start) {
+                let dumps = recorder::read(name, whole)?;
+                self.outputs.add(Scanned { output: Output { dumps, ..Output::default() }, time: None });
+                Ok(())
             } else if json::is_evidence(start) {
                 json::read_evidence(whole).map(|evidence| (self.on_saved)(name, evidence))
             } else if json::is_notebook(start) {

@@ -2,7 +2,7 @@
 //!
 //! `input` peels files down to text. A `scanner` reads one text in bounded memory: `clean` takes prefixes and colours
 //! off its lines, `matcher` finds the known wordings, and `tally` folds them. Meanwhile `kept` holds on to the parts
-//! that `timeline` needs at the end, to say how the job ended. `merge` joins the results for several texts.
+//! that `timeline` needs at the end, to say how the job ended, and `dumps` reads the ranks' stacks and counts. `merge` joins the results for several texts.
 //!
 //! Internal to gpuwhy: this crate offers no public API.
 #![forbid(unsafe_code)]
@@ -10,6 +10,7 @@
 mod archive;
 mod build_log;
 mod clean;
+mod dumps;
 mod holes;
 mod input;
 mod json;

@@ -3,7 +3,7 @@
 //! Each has an ending of its own. The job's is the one that says most, and of equal ones the first, so the caller gives
 //! them in the order of their errors. What ended the others then counts as having come before or after that one.
 
-use gpuwhy_model::{Form, JobOutcome, Line, Output, Place, Symptom, Timeline, Weight, push_keeping_ends};
+use gpuwhy_model::{Dumps, Form, JobOutcome, Line, Output, Place, Symptom, Timeline, Weight, push_keeping_ends};
 
 use crate::tally::Tally;
 
@@ -22,6 +22,7 @@ pub struct Merger {
     tails: Vec<Vec<Line>>,
     timeline: Option<Timeline>,
     has_progress: bool,
+    dumps: Dumps,
 }
 
 /// How much a timeline says about the way that the job ended. The least comes first.
@@ -82,12 +83,13 @@ impl Merger {
             }
         }
         output.symptoms.into_iter().for_each(|symptom| self.tally.add(symptom));
+        self.dumps.append(output.dumps);
         push_keeping_ends(&mut self.tails, output.tail, MOST_TAILS);
     }
 
     pub fn finish(self) -> Output {
         let timeline = self.timeline.map(|timeline| Timeline { has_progress: self.has_progress, ..timeline });
-        Output { symptoms: self.tally.finish(), tail: self.tails.concat(), timeline }
+        Output { symptoms: self.tally.finish(), tail: self.tails.concat(), timeline, dumps: self.dumps }
     }
 }
 

@@ -4,10 +4,11 @@
 //! block and the first few with a new kind of error are read closely, line by line. The timeline is built once, at the
 //! end, from the few parts that were `kept`.
 
-use gpuwhy_knowledge::{WORDINGS, may_fit};
+use gpuwhy_knowledge::{WORDINGS, kind, may_fit};
 use gpuwhy_model::{Line, Output, Role, Symptom};
 
 use crate::clean::{Cleaned, clean, is_soft, is_tidy, without_colours};
+use crate::dumps;
 use crate::kept::Kept;
 use crate::lines::{LineBuffer, count_lines, excerpt};
 use crate::literals;
@@ -47,6 +48,9 @@ struct Reader {
     /// Blocks that had an error's literal for the first time.
     blocks_with_news: usize,
     kept: Kept,
+    dumps: dumps::Reader,
+    /// The last block had a dump, which may go on in the next.
+    was_in_a_dump: bool,
     /// Only for logs. The output of a live run has the real trace beside it.
     trace: Option<Trace>,
 }
@@ -60,6 +64,8 @@ impl Scanner {
             blocks_with_news: 0,
             hits: Vec::new(),
             kept: Kept::default(),
+            dumps: dumps::Reader::default(),
+            was_in_a_dump: false,
             trace: None,
         };
         Scanner { buffer: LineBuffer::new(BLOCK), reader }
@@ -115,8 +121,9 @@ impl Scanner {
 
         let mut symptoms = reader.tally.finish();
         symptoms.sort_by_key(|symptom| symptom.line.number);
-        let (timeline, time) = timeline::build(&reader.source, rows, exit, &mut symptoms);
-        (Scanned { output: Output { tail, symptoms, timeline: Some(timeline) }, time }, reader.trace)
+        let (timeline, time, start) = timeline::build(&reader.source, rows, exit, &mut symptoms);
+        let dumps = reader.dumps.finish(&reader.source, start);
+        (Scanned { output: Output { tail, symptoms, timeline: Some(timeline), dumps }, time }, reader.trace)
     }
 }
 
@@ -126,6 +133,8 @@ impl Reader {
         let block = &*without_colours(raw);
         let (mut hits, has_trouble) = literals::find_in_block(block);
         let mut is_news = false;
+        let has_dump =
+            self.was_in_a_dump || hits.iter().any(|(_, index)| WORDINGS[*index].kind.id == kind::RANK_STATE_DUMPED.id);
         self.hits.resize(WORDINGS.len(), 0);
         hits.retain(|(_, index)| {
             self.hits[*index] += 1;
@@ -136,7 +145,7 @@ impl Reader {
         self.blocks_with_news += usize::from(is_news);
         let is_trace = self.trace.is_some() && strace::fills(raw);
         let first_line = self.line;
-        if is_trace || (is_news && self.blocks_with_news <= MOST_READ_CLOSELY) {
+        if is_trace || has_dump || (is_news && self.blocks_with_news <= MOST_READ_CLOSELY) {
             self.read_closely(raw);
         } else {
             self.read_hits(block, hits);
@@ -176,6 +185,10 @@ impl Reader {
         self.line += count_lines(block);
         let found = matches_across(&lines);
         found.iter().for_each(|(number, line, found)| self.record(*number, line, found));
+        let has_dump = found.iter().any(|(.., found)| found.kind.id == kind::RANK_STATE_DUMPED.id);
+        if std::mem::replace(&mut self.was_in_a_dump, has_dump) || has_dump {
+            self.dumps.read(&self.source, &lines);
+        }
         (found, lines)
     }
 

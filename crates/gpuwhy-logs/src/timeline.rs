@@ -60,8 +60,8 @@ impl Exit {
     }
 }
 
-/// Also gives the time of the ending.
-pub fn build(source: &str, rows: Rows, exit: Exit, symptoms: &mut [Symptom]) -> (Timeline, Option<Time>) {
+/// Also gives the time of the ending, and the line at which the last attempt begins.
+pub fn build(source: &str, rows: Rows, exit: Exit, symptoms: &mut [Symptom]) -> (Timeline, Option<Time>, u64) {
     let log = Log::new(source, rows.finish(), exit);
     let mut attempts = attempts::split(&log);
     let count = attempts.len() as u32;
@@ -88,5 +88,6 @@ pub fn build(source: &str, rows: Rows, exit: Exit, symptoms: &mut [Symptom]) -> 
         passed_over: ending.passed_over.cloned(),
         ending: ending.error.as_ref().map(|error| error.event.clone()),
     };
-    (timeline, ending.error.and_then(|error| log.time_of(error.entry)))
+    let start = last.first().filter(|_| count > 1).map_or(0, |entry| log.first_row(entry).number);
+    (timeline, ending.error.and_then(|error| log.time_of(error.entry)), start)
 }

@@ -77,11 +77,34 @@ pub enum Controller {
 #[cfg_attr(test, derive(schemars::JsonSchema))]
 pub struct Environment(pub Vec<(Text, Text)>);
 
+/// A process's place among the ranks that its launcher started.
+#[derive(Clone, Copy, Debug, PartialEq)]
+pub struct Membership {
+    /// What gives the rank, and so tells the launcher.
+    pub variable: &'static str,
+    pub rank: u32,
+    pub world_size: Option<u32>,
+    pub local_size: Option<u32>,
+}
+
 impl Environment {
-    /// The innermost launcher's comes first: a batch script, and all that it starts, has `SLURM_PROCID=0`.
     pub fn rank(&self) -> Option<u32> {
-        let names = ["RANK", "OMPI_COMM_WORLD_RANK", "PMIX_RANK", "PMI_RANK", "SLURM_PROCID"];
-        names.into_iter().find_map(|name| self.get(name)?.lossy().parse().ok())
+        self.membership().map(|membership| membership.rank)
+    }
+
+    /// The innermost launcher's comes first: a batch script, and all that it starts, has `SLURM_PROCID=0`.
+    pub fn membership(&self) -> Option<Membership> {
+        let launchers = [
+            ("RANK", "WORLD_SIZE", "LOCAL_WORLD_SIZE"),
+            ("OMPI_COMM_WORLD_RANK", "OMPI_COMM_WORLD_SIZE", "OMPI_COMM_WORLD_LOCAL_SIZE"),
+            ("PMIX_RANK", "SLURM_STEP_NUM_TASKS", ""),
+            ("PMI_RANK", "PMI_SIZE", "MPI_LOCALNRANKS"),
+            ("SLURM_PROCID", "SLURM_STEP_NUM_TASKS", ""),
+        ];
+        let number = |name| self.get(name)?.lossy().parse().ok();
+        launchers.into_iter().find_map(|(variable, world, local)| {
+            Some(Membership { variable, rank: number(variable)?, world_size: number(world), local_size: number(local) })
+        })
     }
 
     /// The value of a variable that is set and not empty.

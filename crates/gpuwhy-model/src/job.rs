@@ -3,13 +3,14 @@
 mod submission;
 
 use std::fmt;
+use std::time::Duration;
 
 use serde::{Deserialize, Serialize};
 
 pub use submission::*;
 
 use crate::facts::SchedulerLimits;
-use crate::{Mount, Text};
+use crate::{Mount, Stacks, Text};
 
 /// What samples of `/proc` showed of a process tree.
 #[derive(Clone, Debug, Default, Serialize, Deserialize)]
@@ -18,6 +19,41 @@ use crate::{Mount, Text};
 pub struct Inspection {
     pub milliseconds: u64,
     pub tasks: Vec<Task>,
+    #[serde(skip_serializing_if = "Stacks::is_empty")]
+    pub stacks: Stacks,
+    /// Why gpuwhy looked, where it was not simply asked to.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub overdue: Option<Overdue>,
+    /// Every node of the job was looked at.
+    #[serde(skip_serializing_if = "std::ops::Not::not")]
+    pub has_all_nodes: bool,
+}
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Serialize, Deserialize)]
+#[cfg_attr(test, derive(schemars::JsonSchema))]
+#[serde(rename_all = "kebab-case")]
+pub enum Overdue {
+    /// It had printed nothing for the time of `--stall`.
+    Silent,
+    TimedOut,
+}
+
+impl Inspection {
+    /// Ranks wait for each other for a second or two all the time, so a hang is named only after a look this long.
+    pub const LONG_ENOUGH: Duration = Duration::from_secs(4);
+
+    pub fn is_long_enough(&self) -> bool {
+        Duration::from_millis(self.milliseconds) >= Inspection::LONG_ENOUGH
+    }
+
+    /// Adds another part of the same job.
+    pub fn append(&mut self, other: Inspection) {
+        let is_first = self.tasks.is_empty();
+        self.milliseconds = if is_first { other.milliseconds } else { self.milliseconds.min(other.milliseconds) };
+        self.overdue = if is_first { other.overdue } else { self.overdue.min(other.overdue) };
+        self.tasks.extend(other.tasks);
+        self.stacks.append(other.stacks);
+    }
 }
 
 /// One process.
@@ -31,8 +67,24 @@ pub struct Task {
     pub host: String,
     /// Only where it has another than its parent.
     pub rank: Option<u32>,
+    /// How many ranks its launcher says that there are, in all and on this node.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub world_size: Option<u32>,
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub local_size: Option<u32>,
     /// Per cent of one processor.
     pub cpu: u32,
+    /// What it read and wrote meanwhile.
+    pub bytes: u64,
+    pub threads: u32,
+    /// It has executed no program since its `fork`.
+    #[serde(skip_serializing_if = "std::ops::Not::not")]
+    pub is_forked: bool,
+    /// Its first thread sleeps, with no time limit, on a lock that only its own threads can release.
+    #[serde(skip_serializing_if = "std::ops::Not::not")]
+    pub awaits_own_thread: bool,
+    #[serde(skip_serializing_if = "std::ops::Not::not")]
+    pub has_gpu: bool,
     pub wait: Wait,
     pub descriptors: u64,
     pub most_descriptors: Option<u64>,

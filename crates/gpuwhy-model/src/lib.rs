@@ -3,9 +3,11 @@
 //! Internal to gpuwhy: this crate offers no public API.
 #![forbid(unsafe_code)]
 
+mod access;
 mod change;
 pub mod cmake;
 mod context;
+mod dumps;
 mod evidence;
 mod experiment;
 pub mod facts;
@@ -19,6 +21,7 @@ mod run;
 #[cfg(test)]
 mod schemas;
 mod secrets;
+mod stacks;
 mod symptom;
 mod text;
 mod timeline;
@@ -26,8 +29,10 @@ mod variables;
 mod verdict;
 mod witness;
 
+pub use access::*;
 pub use change::*;
 pub use context::*;
+pub use dumps::*;
 pub use evidence::*;
 pub use experiment::*;
 pub use fleet::*;
@@ -36,6 +41,7 @@ pub use private::*;
 pub use report::*;
 pub use run::*;
 pub use secrets::*;
+pub use stacks::*;
 pub use symptom::*;
 pub use text::*;
 pub use timeline::*;

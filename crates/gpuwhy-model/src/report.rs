@@ -3,7 +3,7 @@
 use serde::{Deserialize, Serialize};
 
 use crate::facts::Load;
-use crate::{Change, Experiment, Line, Private, Ranks, Task};
+use crate::{Change, Experiment, Line, Private, Ranks, StackClass, Task};
 
 #[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
 #[cfg_attr(test, derive(schemars::JsonSchema))]
@@ -41,6 +41,12 @@ pub struct Report {
     /// For a running job: what each process waits on.
     #[serde(default, skip_serializing_if = "Vec::is_empty")]
     pub processes: Vec<Task>,
+    /// Where the ranks are, in classes of equal stacks; the smallest class first. For a crash, its stack.
+    #[serde(default, skip_serializing_if = "Vec::is_empty")]
+    pub stacks: Vec<StackClass>,
+    /// The rank that crashed, raised or was killed first, where no cause is named with confidence. `summary` says how.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub failed_rank: Option<u32>,
     /// For the saved runs of one job.
     #[serde(default, skip_serializing_if = "Option::is_none")]
     pub ranks: Option<Ranks>,

@@ -4,7 +4,7 @@ use std::collections::BTreeMap;
 
 use serde::{Deserialize, Serialize};
 
-use crate::{Place, Timeline};
+use crate::{Dumps, Place, Timeline};
 
 /// What remains of some output, however long it was.
 #[derive(Clone, Debug, Default, Serialize, Deserialize)]
@@ -17,6 +17,8 @@ pub struct Output {
     pub tail: Vec<Line>,
     /// Absent in evidence that gpuwhy 0.1 saved.
     pub timeline: Option<Timeline>,
+    #[serde(skip_serializing_if = "Dumps::is_empty")]
+    pub dumps: Dumps,
 }
 
 /// One line, without colours and prefixes.

@@ -8,7 +8,7 @@ use std::fmt;
 
 use serde::{Deserialize, Serialize};
 
-use crate::{JobOutcome, Line};
+use crate::{Frame, JobOutcome, Line};
 
 #[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
 #[cfg_attr(test, derive(schemars::JsonSchema))]
@@ -148,15 +148,6 @@ pub struct Exception {
     /// The last frame's source line is shown, and is neither `raise` nor `assert`: that code itself went wrong.
     #[serde(skip_serializing_if = "std::ops::Not::not")]
     pub is_unplanned: bool,
-}
-
-#[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
-#[cfg_attr(test, derive(schemars::JsonSchema))]
-#[serde(default)]
-pub struct Frame {
-    pub file: String,
-    pub line: Option<u32>,
-    pub function: String,
 }
 
 /// Who printed a line, as far as its prefix says.

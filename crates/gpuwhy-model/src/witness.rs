@@ -1,6 +1,8 @@
 //! How the tracer asks for facts that will be gone once a process has ended.
 
-use crate::{Caller, Context, Limit, Overflow, Process, Shared, Space, Text, Used, View};
+use serde::{Deserialize, Serialize};
+
+use crate::{Caller, Context, Frame, Limit, Overflow, Process, Shared, Space, Text, Used, View};
 
 /// Reads a process while it is stopped. An error or a deadline gives `None`.
 pub trait Witness: Send {
@@ -30,6 +32,10 @@ pub trait Witness: Send {
 
     fn caller(&mut self, pid: i32, stack: &Stack) -> Option<Caller>;
 
+    /// The innermost frames of a thread that crashed with this stack. It may map files, so call it in a process of
+    /// its own. `thread` is the id by which the process knows it, and `None` for the main one.
+    fn frames(&mut self, pid: i32, thread: Option<i32>, memory: std::fs::File, stack: &Stack) -> Vec<Frame>;
+
     /// Whether the fault lay beyond the end of its thread's stack.
     fn overflow(&mut self, pid: i32, fault: &StackFault) -> Option<Overflow>;
 
@@ -53,11 +59,13 @@ pub struct Mapping {
     pub end: u64,
     pub offset: u64,
     pub executable: bool,
+    /// Its path may have another file now.
+    pub is_deleted: bool,
     pub file: Text,
 }
 
 /// Enough of a thread's state to unwind its stack later.
-#[derive(Clone, Debug)]
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
 pub struct Stack {
     /// Bytes in a pointer.
     pub word: usize,

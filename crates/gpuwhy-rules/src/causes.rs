@@ -8,6 +8,7 @@ mod interconnect;
 mod job;
 mod loader;
 mod python;
+mod ranks;
 mod resources;
 mod shell;
 
@@ -31,6 +32,7 @@ pub static SECTIONS: &[Section] = &[
     Section { title: "Shared memory, descriptors and limits", causes: resources::CAUSES, picture: resources::picture },
     Section { title: "Drivers and devices", causes: drivers::CAUSES, picture: drivers::picture },
     Section { title: "Interconnect and MPI", causes: interconnect::CAUSES, picture: interconnect::picture },
+    Section { title: "Ranks that do not meet", causes: ranks::CAUSES, picture: |_| Vec::new() },
     Section { title: "Inputs and the job's surroundings", causes: inputs::CAUSES, picture: |_| Vec::new() },
     Section { title: "The job and its node", causes: job::CAUSES, picture: job::picture },
     Section { title: "Builds", causes: builds::CAUSES, picture: builds::picture },

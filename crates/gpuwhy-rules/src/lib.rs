@@ -35,6 +35,11 @@ pub fn unchecked_by(causes: impl Iterator<Item = &'static Cause>, evidence: &Evi
     case.unchecked()
 }
 
+/// Whether a running job's ranks wait in a way that a longer look could show to be a hang.
+pub fn may_hang(evidence: &Evidence) -> bool {
+    support::ranks::hang::may_hang(&Case::new(evidence))
+}
+
 pub fn diagnose(evidence: &Evidence) -> Diagnosis {
     let case = Case::new(evidence);
     let mut results = rules::run(&case, all_causes());

@@ -1,9 +1,11 @@
 //! Puts the engine's results into a report, with what can be said where no cause was found.
 
 mod build_tools;
+mod failed_rank;
 pub mod no_gpu;
 pub mod picture;
 mod ranks;
+mod stacks;
 
 use gpuwhy_knowledge::kind;
 use gpuwhy_model::facts::{Load, Object};
@@ -48,6 +50,7 @@ pub fn of(case: &Case, results: Results, given: Option<Conclusion>) -> Report {
         harmless: harmless(case, results.harmless),
         stack: if is_survey { picture::of(case) } else { Vec::new() },
         processes: waiting::tasks(case).to_vec(),
+        stacks: stacks::classes(case),
         notes: run.iter().flat_map(|run| &run.notes).map(Note::to_string).collect(),
         run: run.filter(|run| case.is_live() && !run.command.is_empty()).map(|run| RunSummary {
             command: run.command.iter().map(Text::to_string).collect(),
@@ -61,19 +64,29 @@ pub fn of(case: &Case, results: Results, given: Option<Conclusion>) -> Report {
         Some(summary) => report.conclude_saying(conclusion.situation, summary),
         None => report.conclude(conclusion.situation),
     }
+    if let Some(failed) = failed_rank::of(case) {
+        lead_with(&mut report, failed, conclusion.situation);
+    }
 
+    let has_a_cause = !report.causes.is_empty();
     let grounds = report.causes.first_mut().map_or(&mut report.evidence, |best| &mut best.evidence);
     // Whatever failed afterwards did so in the wrong directory.
     grounds.extend(case.symptom(kind::DIRECTORY_NOT_ENTERED).filter(|_| case.ending.is_failure()).map(cite));
     grounds.extend(ranks::first_and_victims(case, grounds));
-    grounds.extend(waiting::odd_rank(case));
+    grounds.extend(waiting::odd_rank(case).filter(|_| stacks::with_lines(&report.stacks).next().is_none()));
+    // Whatever a rank waits on, people want its line.
+    if has_a_cause && evidence.inspection.is_some() {
+        let is_new = |statement: &Statement| grounds.iter().all(|known| known.says != statement.says);
+        grounds.extend(Vec::from_iter(stacks::with_lines(&report.stacks).filter(is_new)));
+    }
     grounds.extend(evidence.job.iter().map(scheduler::summary));
     report.notes.extend(timeline.iter().flat_map(|timeline| &timeline.earlier).map(earlier_attempt));
     if case.ending.passed_over.is_some() {
         let note = "the script went on after this error and ended as if all were well; `set -e` makes it stop there";
         report.notes.push(note.into());
     }
-    report.notes.extend(waiting::may_all_spin(case).filter(|_| report.causes.is_empty()));
+    report.notes.extend(waiting::may_spin(case).filter(|_| report.causes.is_empty()));
+    report.notes.extend(waiting::other_ranks(case).filter(|_| report.verdict != Verdict::CauseFound));
     report.notes.extend(is_survey.then(|| frameworks::without_a_driver(case)).flatten());
     let is_open = matches!(report.verdict, Verdict::Undetermined | Verdict::Candidates);
     if is_open && report.run.is_some() && case.level() < Level::Calls {
@@ -83,6 +96,24 @@ pub fn of(case: &Case, results: Results, given: Option<Conclusion>) -> Report {
     report.unchecked = case.unchecked();
     build_tools::translate(evidence, &mut report);
     report
+}
+
+/// A confident cause keeps its headline, and gets only the stack of a crash.
+fn lead_with(report: &mut Report, failed: failed_rank::Failed, situation: Situation) {
+    report.stacks.extend(failed.stack);
+    if report.verdict == Verdict::CauseFound {
+        return;
+    }
+    let summary = match report.verdict {
+        Verdict::NoEnvironmentCause => format!("{}; {}", failed.headline, report.summary),
+        _ => failed.headline,
+    };
+    report.conclude_saying(situation, summary);
+    report.failed_rank = failed.rank;
+    report
+        .evidence
+        .retain(|known| failed.evidence.iter().all(|new| new.excerpt.is_none() || new.excerpt != known.excerpt));
+    report.evidence.splice(0..0, failed.evidence);
 }
 
 fn conclusion(case: &Case, from_rules: Vec<Statement>) -> Conclusion {

@@ -13,6 +13,7 @@ pub mod packages;
 pub mod picks;
 pub mod place;
 pub mod python;
+pub mod ranks;
 pub mod scheduler;
 pub mod search_path;
 pub mod shm;

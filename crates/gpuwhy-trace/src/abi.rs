@@ -76,6 +76,15 @@ pub static AARCH64: Abi = Abi {
     can_restart: false,
 };
 
+impl Abi {
+    /// Its other registers are not known.
+    pub fn stack_at(&self, sp: u64, pc: u64) -> Stack {
+        let mut registers = vec![0; self.dwarf.0.len()];
+        registers[self.dwarf.1] = sp;
+        Stack { word: self.word, pc, registers, sp: self.dwarf.1, memory: Vec::new() }
+    }
+}
+
 pub static ABIS: [&Abi; 3] = [&X86_64, &I386, &AARCH64];
 
 /// Those that a process on this machine can have.

@@ -1,7 +1,8 @@
 //! Work in a forked process, and the way back for its result.
 
 use std::fs::File;
-use std::io::{self, Read, Seek, Write};
+use std::io::{self, Read, Seek};
+use std::os::unix::fs::FileExt;
 use std::panic::{AssertUnwindSafe, catch_unwind};
 use std::time::{Duration, Instant};
 
@@ -19,8 +20,9 @@ impl Mailbox {
         Ok(Mailbox(rustix::fs::memfd_create("gpuwhy", rustix::fs::MemfdFlags::CLOEXEC)?.into()))
     }
 
+    /// In place of what it held.
     pub fn put(&self, value: &impl Serialize) {
-        let _ = (&self.0).write_all(&serde_json::to_vec(value).unwrap_or_default());
+        let _ = self.0.set_len(0).and_then(|()| self.0.write_all_at(&serde_json::to_vec(value)?, 0));
     }
 
     pub fn take<T: DeserializeOwned>(mut self) -> Option<T> {
@@ -36,18 +38,27 @@ impl Mailbox {
 /// The child's exit is not waited for: one of its threads may be stuck on a dead mount, where not even SIGKILL ends it.
 pub fn apart<T: Serialize + DeserializeOwned>(limit: Duration, work: impl FnOnce() -> T) -> Option<T> {
     let mut work = Some(work);
-    let mut start = || -> io::Result<_> {
-        let (mailbox, (done, working)) = (Mailbox::new()?, io::pipe()?);
-        let pid = process::fork(|| {
-            let _ = rustix::process::set_parent_process_death_signal(Some(rustix::process::Signal::KILL));
-            work.take().into_iter().for_each(|work| mailbox.put(&work()));
-            process::keep_only(&[]);
-            0
-        })?;
-        drop(working);
-        Ok((mailbox, done, pid))
-    };
-    let Ok((mailbox, done, pid)) = start() else { return catch_unwind(AssertUnwindSafe(work?)).ok() };
+    match in_a_child(limit, &mut |mailbox| work.take().into_iter().for_each(|work| mailbox.put(&work()))) {
+        Ok(mailbox) => mailbox.take(),
+        Err(_) => catch_unwind(AssertUnwindSafe(work?)).ok(),
+    }
+}
+
+/// The same for work that is better left undone than done in this process.
+pub fn only_apart<T: Serialize + DeserializeOwned>(limit: Duration, work: impl FnOnce() -> T) -> Option<T> {
+    let mut work = Some(work);
+    in_a_child(limit, &mut |mailbox| work.take().into_iter().for_each(|work| mailbox.put(&work()))).ok()?.take()
+}
+
+fn in_a_child(limit: Duration, work: &mut dyn FnMut(&Mailbox)) -> io::Result<Mailbox> {
+    let (mailbox, (done, working)) = (Mailbox::new()?, io::pipe()?);
+    let pid = process::fork(|| {
+        let _ = rustix::process::set_parent_process_death_signal(Some(rustix::process::Signal::KILL));
+        work(&mailbox);
+        process::keep_only(&[]);
+        0
+    })?;
+    drop(working);
     let deadline = Instant::now() + limit;
     let left = || deadline.saturating_duration_since(Instant::now()).try_into().ok();
     while poll(&mut [PollFd::new(&done, PollFlags::IN)], left().as_ref()).is_err() {}
@@ -58,5 +69,5 @@ pub fn apart<T: Serialize + DeserializeOwned>(limit: Duration, work: impl FnOnce
         }
         std::thread::sleep(Duration::from_micros(250));
     }
-    mailbox.take()
+    Ok(mailbox)
 }

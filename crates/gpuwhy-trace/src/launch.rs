@@ -43,7 +43,9 @@ pub fn launch(
     if let Some(witness) = witness.filter(|_| level > Level::Plain) {
         let (ours, theirs) = UnixStream::pair()?;
         let flush = channels.flush.as_ref().map(Flush::try_clone).transpose()?;
-        (tracer, handshake) = (Some(Tracer::start(level, job.keeps_stdio, theirs, flush, witness)?), Some(ours));
+        let requests = job.watch.map(|watch| watch.requests.try_clone()).transpose()?;
+        tracer = Some(Tracer::start(level, job.keeps_stdio, theirs, flush, requests, witness)?);
+        handshake = Some(ours);
     }
     let tracer_pid = tracer.as_ref().and_then(|tracer| Pid::from_raw(tracer.pid));
 

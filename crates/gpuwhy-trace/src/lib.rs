@@ -7,6 +7,7 @@
 //! Internal to gpuwhy: this crate offers no public API.
 
 mod abi;
+mod access;
 mod apart;
 mod calls;
 mod filter;
@@ -19,13 +20,16 @@ mod sentinel;
 mod status;
 mod supervise;
 mod sys;
+mod threads;
 mod tracer;
 mod tree;
+mod watch;
 
 use std::io;
 use std::time::Duration;
 
-pub use apart::{Mailbox, apart};
+pub use access::{Borrowed, Direct, Requests, lend};
+pub use apart::{Mailbox, apart, only_apart};
 use gpuwhy_model::{Action, End, Errno, FailedCall, Failure, Level, Note, Process, Run, Text, View, Witness};
 pub use output::{Captured, Sink};
 pub use outside::act_as_proxy_if_asked;
@@ -34,15 +38,9 @@ pub use sys::process::{Inherited, die_by, fork, wait};
 pub use sys::signal::{Signals, send};
 pub use tracer::Tracer;
 pub use tree::Tree;
+pub use watch::Watch;
 
-/// What the front tells whoever watches over a long job.
-pub enum Event {
-    Started(i32),
-    /// The command is about to be ended for its time limit. The front waits for this to be handled.
-    TimeIsUp,
-}
-
-pub struct Job {
+pub struct Job<'a> {
     pub command: Vec<Text>,
     /// The file that the command's name stands for, if it is known.
     pub program: Option<Text>,
@@ -50,6 +48,7 @@ pub struct Job {
     pub timeout: Option<Duration>,
     /// Whether to reopen a closed standard descriptor before a library takes it. It needs the level `calls`.
     pub keeps_stdio: bool,
+    pub watch: Option<&'a Watch>,
 }
 
 pub struct Observed<S> {
@@ -71,7 +70,6 @@ pub fn observe<S: Sink, W: Witness + Default + 'static>(
     inherited: &Inherited,
     mut witness: W,
     sink: impl Fn(&str) -> S,
-    tell: &dyn Fn(Event),
 ) -> io::Result<Observed<S>> {
     let now = || std::time::UNIX_EPOCH.elapsed().map_or(0, |time| time.as_nanos() as u64);
     let started = now();
@@ -81,10 +79,9 @@ pub fn observe<S: Sink, W: Witness + Default + 'static>(
     let (mut launched, mut sentinel, channels) = room.start(job, inherited, &signals, W::default())?;
     let mut relays = output::Relays::start(channels, sink);
     let oom_kills_before = oom_kills();
-    tell(Event::Started(launched.pid));
+    job.watch.iter().for_each(|watch| watch.tell_started(launched.pid));
     let mut sampler = (launched.level == Level::Plain).then(|| sampler::Sampler::new(&mut witness, launched.pid));
-    let ending =
-        supervise::supervise(launched.pid, job.timeout, &signals, &mut sentinel, &mut relays, sampler.as_mut(), tell);
+    let ending = supervise::supervise(launched.pid, job, &signals, &mut sentinel, &mut relays, sampler.as_mut());
     let ended = now();
     leave_on_request(ending.end);
     sentinel.dismiss();

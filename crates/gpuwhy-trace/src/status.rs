@@ -25,6 +25,11 @@ impl Status {
         self.field(name)?.parse().ok()
     }
 
+    /// A thread's id in its own PID namespace.
+    pub fn own_id(&self) -> Option<i32> {
+        self.field("NSpid:")?.split_whitespace().last()?.parse().ok()
+    }
+
     /// A set of signals or capabilities.
     pub fn mask(&self, name: &str) -> u64 {
         self.field(name).and_then(|mask| u64::from_str_radix(mask, 16).ok()).unwrap_or(0)

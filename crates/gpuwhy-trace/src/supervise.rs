@@ -6,15 +6,20 @@ use std::time::{Duration, Instant};
 use gpuwhy_model::{End, Failure};
 use rustix::event::{PollFd, PollFlags, poll};
 
+use crate::Job;
 use crate::output::{Relays, Sink};
 use crate::sampler::Sampler;
 use crate::sentinel::Sentinel;
 use crate::sys::process;
 use crate::sys::signal::{self, Received, Signals};
+use crate::threads::Hold;
 use crate::tree::Tree;
+use crate::watch::Watch;
 
 /// Between SIGTERM and SIGKILL, at the time limit.
 const GRACE: Duration = Duration::from_secs(3);
+/// How long the watcher may take for its last look.
+const LAST_LOOK: Duration = Duration::from_secs(60);
 
 pub struct Ending {
     pub end: End,
@@ -24,14 +29,16 @@ pub struct Ending {
 /// It returns with the command still a zombie.
 pub fn supervise<S: Sink>(
     pid: i32,
-    timeout: Option<Duration>,
+    job: &Job,
     signals: &Signals,
     sentinel: &mut Sentinel,
     relays: &mut Relays<S>,
     mut sampler: Option<&mut Sampler>,
-    tell: &dyn Fn(crate::Event),
 ) -> Ending {
-    let deadline = timeout.and_then(|timeout| Instant::now().checked_add(timeout));
+    let mut deadline = job.timeout.and_then(|timeout| Instant::now().checked_add(timeout));
+    // Only an untraced command has a sampler. A tracer answers requests itself.
+    let requests = job.watch.filter(|_| sampler.is_some()).map(|watch| &watch.requests);
+    let mut looking: Option<&Watch> = None;
     let (mut timed_out, mut interrupted, mut asked_to_stop) = (false, false, false);
     let status = 'running: loop {
         while let Some(Received { signal, sender }) = signals.next() {
@@ -61,16 +68,19 @@ pub fn supervise<S: Sink>(
             }
         }
 
-        let left = deadline.filter(|_| !timed_out).map(|deadline| deadline.saturating_duration_since(Instant::now()));
-        if left == Some(Duration::ZERO) {
-            timed_out = true;
-            tell(crate::Event::TimeIsUp);
-            Tree::of(pid).end(GRACE);
+        let left = deadline.map(|deadline| deadline.saturating_duration_since(Instant::now()));
+        if left == Some(Duration::ZERO) || looking.is_some_and(Watch::has_looked) {
+            looking = job.watch.filter(|watch| !timed_out && watch.tell_time_is_up());
+            (timed_out, deadline) = (true, looking.map(|_| Instant::now() + LAST_LOOK));
+            if looking.is_none() {
+                Tree::of(pid).end(GRACE);
+            }
             continue;
         }
         let left = left.into_iter().chain(sampler.as_mut().map(|sampler| sampler.attend())).min();
         let mut waiting: Vec<PollFd> = [Some(signals.as_fd()), sentinel.descriptor()]
             .into_iter()
+            .chain([requests.map(AsFd::as_fd), looking.map(|watch| watch.link.as_fd())])
             .flatten()
             .chain(relays.unattended())
             .map(|fd| PollFd::from_borrowed_fd(fd, PollFlags::IN))
@@ -78,6 +88,7 @@ pub fn supervise<S: Sink>(
         let _ = poll(&mut waiting, left.and_then(|left| left.try_into().ok()).as_ref());
         sentinel.listen(Duration::ZERO);
         relays.attend();
+        requests.iter().for_each(|requests| requests.serve(Hold::None));
     };
 
     let end = End::from_wait_status(status);

@@ -1,6 +1,7 @@
 //! The system interfaces that safe wrappers do not cover. All `unsafe` in this crate is here.
 #![allow(unsafe_code)]
 
+pub mod doorbell;
 pub mod leave;
 pub mod process;
 pub mod ptrace;

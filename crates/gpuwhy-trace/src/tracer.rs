@@ -4,6 +4,7 @@
 //! can outlive the command. Its one duty is to resume every stop; recording is best effort, and may even panic.
 
 mod book;
+mod crash;
 mod decode;
 mod filters;
 mod handover;
@@ -16,9 +17,9 @@ mod waiter;
 
 use std::io::{self, Read, Write};
 use std::net::Shutdown;
-use std::os::fd::AsRawFd;
+use std::os::fd::{AsFd, AsRawFd};
 use std::os::unix::net::UnixStream;
-
+use std::panic::catch_unwind;
 use std::thread;
 use std::time::{Duration, Instant};
 
@@ -27,8 +28,10 @@ use recorder::Recorder;
 use serde::{Deserialize, Serialize};
 use session::Session;
 
+use crate::access::Requests;
 use crate::output::Flush;
-use crate::sys::{process, ptrace};
+use crate::sys::{doorbell, process, ptrace};
+use crate::threads::Hold;
 
 /// The longest that the report waits for the rest of a job that was ended.
 const LINGERING: Duration = Duration::from_millis(500);
@@ -55,6 +58,7 @@ impl Tracer {
         keeps_stdio: bool,
         handshake: UnixStream,
         flush: Option<Flush>,
+        requests: Option<Requests>,
         witness: impl Witness + 'static,
     ) -> io::Result<Tracer> {
         let (link, its_link) = UnixStream::pair()?;
@@ -64,10 +68,11 @@ impl Tracer {
             let _ = rustix::process::setpgid(None, None);
             let own =
                 [handshake.as_raw_fd(), its_link.as_raw_fd()].into_iter().chain(flush.as_ref().map(Flush::as_raw_fd));
-            process::keep_only(&Vec::from_iter(own));
+            process::keep_only(&Vec::from_iter(own.chain(requests.as_ref().map(|it| it.as_fd().as_raw_fd()))));
             if let Ok(root) = attach(level, &handshake) {
                 let recorder = Recorder::new(level, keeps_stdio, root, flush, Box::new(witness));
-                serve(root, its_link, Session::new(level, keeps_stdio, recorder));
+                requests.iter().for_each(|requests| doorbell::install(requests.as_fd()));
+                serve(root, its_link, requests, Session::new(level, keeps_stdio, recorder));
             }
             0
         })?;
@@ -121,11 +126,15 @@ fn attach(level: Level, mut handshake: &UnixStream) -> io::Result<i32> {
     seized.map(|()| pid)
 }
 
-fn serve(root: i32, link: UnixStream, mut session: Session) {
+fn serve(root: i32, link: UnixStream, requests: Option<Requests>, mut session: Session) {
     let mut link = Some(link);
     let mut waiting_for_front = None;
     let mut waiter = waiter::Waiter::new();
-    while let Ok(Some((tid, status))) = waiter.next(session.thread_count(), session.is_handing_over()) {
+    while let Ok(next) = waiter.next(session.thread_count(), session.is_handing_over()) {
+        if let Some(requests) = requests.as_ref().filter(|_| doorbell::take()) {
+            let _ = catch_unwind(|| requests.serve(Hold::Tracing));
+        }
+        let Some((tid, status)) = next else { continue };
         session.handle(tid, status);
         if tid != root || libc::WIFSTOPPED(status) {
             continue;

@@ -34,7 +34,7 @@ pub enum Command {
     /// Diagnose logs, strace output or saved runs
     #[command(after_help = "Example:\n  gpuwhy explain slurm-4711.out")]
     Explain(Explain),
-    /// Say what a running job is waiting on, without disturbing it
+    /// Say what a running job is waiting on: which rank, and which line
     #[command(after_help = "Example:\n  gpuwhy inspect --job 4711")]
     Inspect(Inspect),
     /// List what on this machine and in this environment will break jobs
@@ -80,6 +80,9 @@ pub struct Run {
     /// When there has been no output for this long, say what the job waits on, and let it go on
     #[arg(long, value_name = "SECS", value_parser = seconds)]
     pub stall: Option<Duration>,
+    /// With --stall, take native stacks too. That stops each running thread for a moment
+    #[arg(long, requires = "stall")]
+    pub stacks: bool,
     /// Run it with a change: NAME=VALUE, unset:NAME, remove:NAME=ENTRY, prepend:NAME=ENTRY, append:NAME=ENTRY,
     /// limit:NAME=NUMBER, module:NAME, unload:NAME, swap:OLD=NEW, keep-stdio, fresh-shm, roomy-shm, fresh-ipc or roomy-ipc
     #[arg(long, value_name = "CHANGE", value_parser = OsStringValueParser::new().try_map(|text| Change::parse(&Text::new(text))))]
@@ -370,9 +373,12 @@ pub struct Inspect {
     /// This Slurm job, on all of its nodes; a job of PBS or LSF, on this node
     #[arg(long, group = "whom", value_name = "ID", value_parser = job_id)]
     pub job: Option<String>,
-    /// How long to watch
-    #[arg(long, value_name = "SECS", default_value = "1", value_parser = seconds)]
-    pub seconds: Duration,
+    /// How long to watch [default: 1, and 4 more where ranks seem to hang]
+    #[arg(long, value_name = "SECS", value_parser = seconds)]
+    pub seconds: Option<Duration>,
+    /// Take native stacks too, as C and Fortran need. That stops each running thread for a moment
+    #[arg(long)]
+    pub stacks: bool,
     /// Look only at the job's processes on this node, and write the evidence instead of a report
     #[arg(long, hide = true, requires = "job")]
     pub as_node: Option<String>,

@@ -26,7 +26,7 @@ pub struct Observation {
     sampled: Vec<Process>,
     views: Vec<View>,
     outputs: Outputs,
-    /// What it was doing when its time was up.
+    /// What it was doing when its time was up, or when it fell silent for good.
     last_seen: Option<Evidence>,
     /// Keep it until all questions are answered.
     pub tracer: Option<Tracer>,
@@ -47,19 +47,19 @@ pub fn observe(
 ) -> Result<Observation> {
     let program = find_program(&command[0]);
     let (level, lowered) = level::choose(watching.observe, &command, program.as_ref());
-    let job = Job { command, program, level, timeout: watching.timeout, keeps_stdio };
+    let watch = watcher.as_ref().map(Watcher::watch);
+    let job = Job { command, program, level, timeout: watching.timeout, keeps_stdio, watch };
     let writes = Writes::default();
     let listener =
         |name: &str| Listener::new(name, writes.clone(), watching.fails_if.clone(), watcher.as_ref().map(Watcher::tap));
-    let tell = |event| watcher.iter().for_each(|watcher| watcher.tell(&event));
-    let observed = gpuwhy_trace::observe(&job, inherited, ProcWitness::default(), listener, &tell)
-        .context("cannot start the command")?;
+    let observed =
+        gpuwhy_trace::observe(&job, inherited, ProcWitness::default(), listener).context("cannot start the command")?;
     let Observed { mut run, sampled, views, outputs, not_started, tracer } = observed;
-    let last_seen = watcher.and_then(Watcher::dismiss);
     run.notes.extend(lowered);
     if let Some(errno) = not_started {
         complain(format!("cannot run {}: {}", job.command[0], why_not_started(errno, &job)));
     }
+    let last_seen = watcher.and_then(Watcher::dismiss);
 
     let mut outputs = Outputs::Unread(outputs);
     if watching.fails_if.is_some() && run.failure.is_none() {
@@ -119,8 +119,11 @@ impl Observation {
         if let Some(id) = variables.get("SLURM_JOB_ID").filter(|_| run.failure == Some(Failure::Interrupted)) {
             evidence.job = gpuwhy_host::slurm::current_job(&id.lossy()).filter(|record| record.state != "RUNNING");
         }
-        if let Some(seen) = last_seen {
+        // A command that fails by itself has got past what it waited on.
+        let was_ended = matches!(run.failure, Some(Failure::TimedOut | Failure::Interrupted));
+        if let Some(seen) = last_seen.filter(|_| was_ended) {
             (evidence.inspection, evidence.dead_mounts) = (seen.inspection, seen.dead_mounts);
+            evidence.unchecked.extend(seen.unchecked);
         }
         if failed {
             run.output_files = gpuwhy_host::output_files();

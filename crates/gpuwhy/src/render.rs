@@ -15,6 +15,7 @@ mod monitoring;
 mod repairs;
 mod report;
 mod shm;
+mod stacks;
 mod text;
 mod tree;
 

@@ -11,6 +11,7 @@ pub struct Sample {
     at: Instant,
     pub name: String,
     pub parent: i32,
+    pub is_forked: bool,
     /// Ticks since boot.
     pub started: u64,
     /// Of all its threads: ticks in user space and in the kernel, page faults, and bytes read and written.
@@ -66,6 +67,7 @@ impl Sample {
             at: Instant::now(),
             name,
             parent: field(1) as i32,
+            is_forked: field(6) & libc::PF_FORKNOEXEC as u64 != 0,
             started: field(19),
             user: field(11),
             system: field(12),
@@ -96,6 +98,12 @@ impl Thread {
         Some(Thread { id, state, function: asleep("wchan"), call: name.map(|name| (name, arguments)) })
     }
 
+    /// Whether it waits, with no time limit, on a futex that is private to its process.
+    pub fn awaits_own_thread(&self) -> bool {
+        let Some(("futex", arguments)) = &self.call else { return false };
+        matches!(arguments[..], [_, operation, _, 0, ..] if operation & libc::FUTEX_PRIVATE_FLAG as u64 != 0)
+    }
+
     pub fn may_wait_on_a_mount(&self) -> bool {
         let clients = ["fuse", "request_wait_answer", "rpc_wait", "nfs", "ptlrpc", "cifs", "ceph", "p9_"];
         self.state == 'D'
@@ -114,9 +122,13 @@ pub fn processor_share(samples: &[Sample]) -> u32 {
     (ticks as f64 * 100.0 / rustix::param::clock_ticks_per_second() as f64 / (last.at - first.at).as_secs_f64()) as u32
 }
 
-pub fn moves_data(samples: &[Sample]) -> bool {
+pub fn bytes_moved(samples: &[Sample]) -> u64 {
     let (first, last) = ends(samples);
-    last.bytes != first.bytes
+    last.bytes.saturating_sub(first.bytes)
+}
+
+pub fn moves_data(samples: &[Sample]) -> bool {
+    bytes_moved(samples) > 0
 }
 
 /// Computing makes no calls. A loop that yields or polls spends its time in the kernel, and gets nothing done there.

@@ -10,7 +10,7 @@ use std::os::unix::fs::FileExt;
 
 use gpuwhy_model::{Limit, Overflow, StackFault};
 
-use crate::{proc, unwind};
+use crate::proc;
 
 const MOST_READ: u64 = 8 << 20;
 /// Code may touch this much below its stack pointer, and the kernel keeps a gap below the main stack.
@@ -44,7 +44,12 @@ pub fn of(pid: i32, fault: &StackFault) -> Option<Overflow> {
     // The record holds the function that the thread was started with.
     let starter = || {
         let top = words(stack.end.saturating_sub(8192)..stack.end);
-        top.into_iter().rev().filter_map(code).find(|file| !unwind::is_runtime(file)).cloned().unwrap_or_default()
+        top.into_iter()
+            .rev()
+            .filter_map(code)
+            .find(|file| !gpuwhy_stacks::is_runtime(file))
+            .cloned()
+            .unwrap_or_default()
     };
     let deeper_half = words(stack.start..stack.start + (size / 2).min(MOST_READ));
     // A frame that is larger than the stack can reach into that of another thread, which is as large.

@@ -104,7 +104,7 @@ fn is_symbol(name: &str, printed: &str) -> bool {
         return name == printed;
     }
     let last = printed.split(['(', '<', '[']).next().and_then(|plain| plain.rsplit(':').next()).unwrap_or(printed);
-    let demangled = || cpp_demangle::Symbol::new(name).ok().map(|symbol| symbol.to_string().replace(' ', ""));
+    let demangled = || Some(cpp_demangle::Symbol::new(name).ok()?.demangle().ok()?.replace(' ', ""));
     name == printed || (last != printed && name.contains(last) && demangled() == Some(printed.replace(' ', "")))
 }
 

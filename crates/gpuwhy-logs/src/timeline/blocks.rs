@@ -9,6 +9,7 @@ mod banner;
 mod cmake;
 mod diagnostic;
 mod lsf;
+mod py_spy;
 mod pytest;
 mod python;
 mod usage;
@@ -19,10 +20,11 @@ pub use lsf::{is_report, put_reports_last};
 
 use super::row::Row;
 
-const PARSERS: [&dyn Parser; 8] = [
+const PARSERS: [&dyn Parser; 9] = [
     &lsf::Lsf,
     &python::Python,
     &pytest::Pytest,
+    &py_spy::PySpy,
     &abort::Abort,
     &diagnostic::Diagnostic,
     &cmake::CMake,

@@ -49,6 +49,6 @@ fn of_source(output: &Output, source: &str, exit: Exit) -> Output {
     for symptom in symptoms.iter_mut().filter(|symptom| symptom.count > 1) {
         symptom.latest = tail.iter().rfind(|line| line.text == symptom.line.text).map(|line| (*line).clone());
     }
-    let (timeline, _) = super::build(source, rows, exit, &mut symptoms);
-    Output { symptoms, tail: Vec::new(), timeline: Some(timeline) }
+    let (timeline, ..) = super::build(source, rows, exit, &mut symptoms);
+    Output { symptoms, timeline: Some(timeline), ..Output::default() }
 }

@@ -26,6 +26,8 @@ pub fn tone(text: &str) -> Tone {
         let frames = [
             r"(?:^|\] ?)(?:frame )?#\d\d?[: ]|\[ ?\d+\] +\S*[/(]|0x[0-9a-f]{6,}\]?(?: in |\)?$|\) in )|\+0x[0-9a-f]+\)",
             r"^\d+ +0x[0-9a-f]{8}|^@ +0x|^at \S+(?:\(.*\)|:\d+)$|^\S+ +[0-9A-F]{16} +\S+ +\S+ +\S+$",
+            // gdb, on the frame that it stopped in.
+            r"^(?:warning: )?\d+ +\S+\.\w+: No such file or directory\.?$|^(?:0x[0-9a-f]+ in )?\S+ \(.*\) (?:at \S+:\d+|from \S+)$",
             r#"^File "[^"]+", line \d+ in |^(?:Current t|T)hread 0x|^Extension modules: |: in (?:function|main chunk)"#,
         ];
         pattern(&format!(r"{}|^\d* *\| |^\|$|^\++ \S|^[^A-Za-z0-9]*$", frames.join("|")))

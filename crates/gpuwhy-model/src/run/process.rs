@@ -3,7 +3,7 @@
 use serde::{Deserialize, Serialize};
 
 use crate::facts::Who;
-use crate::{Context, Denial, End, Errno, Filter, Fork, Shared, Shortage, Space, Text};
+use crate::{Context, Denial, End, Errno, Filter, Fork, Frame, Shared, Shortage, Space, Text};
 
 const MOST_FAILED_CALLS: usize = 128;
 const MOST_INPUTS: usize = 16;
@@ -73,6 +73,9 @@ pub struct Process {
     /// The program in the command that sent it SIGKILL.
     pub killed_by: Option<Text>,
     pub forked: Option<Fork>,
+    /// Where it crashed, innermost first.
+    #[serde(skip_serializing_if = "Vec::is_empty")]
+    pub frames: Vec<Frame>,
 }
 
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]

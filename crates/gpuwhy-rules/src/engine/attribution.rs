@@ -49,6 +49,12 @@ pub fn attribute(case: &Case, hypothesis: &Hypothesis) -> Relation {
     let Relation { reason, report } = match hypothesis.event {
         Event::State => unreported(Reason::NothingRanIntoIt),
         Event::Wait => unreported(Reason::WaitedOn),
+        Event::Dump => unreported(match (case.ending.outcome, case.ending.nature) {
+            (JobOutcome::Succeeded, _) => Reason::JobSucceeded,
+            (_, Nature::Uninformative | Nature::Stopped) => Reason::WaitedOn,
+            (_, Nature::Unrecognised) => Reason::OtherErrorFollows,
+            _ => Reason::ErrorIsAboutSomethingElse,
+        }),
         Event::Record => unreported(Reason::Recorded),
         Event::Error => match case.ending.error.and_then(|error| error.lines.last()) {
             Some(line) => Relation { reason: Reason::IsTheError, report: Some(in_own_words(line)) },

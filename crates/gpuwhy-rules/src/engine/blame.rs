@@ -189,8 +189,7 @@ mod tests {
     use super::*;
 
     fn origin_of(frames: &[(&str, &str)]) -> Origin {
-        let frame =
-            |&(file, function): &(&str, &str)| Frame { file: file.into(), function: function.into(), line: None };
+        let frame = |&(file, function): &(&str, &str)| Frame::python(function, file, None);
         origin(&Exception { frames: frames.iter().map(frame).collect(), ..Exception::default() })
     }
 

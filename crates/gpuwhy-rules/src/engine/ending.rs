@@ -95,7 +95,9 @@ impl<'a> Ending<'a> {
         let timeline = evidence.output.timeline.as_ref();
         let outcome = outcome(evidence);
         let is_timed_out = evidence.run.as_ref().is_some_and(|run| run.failure == Some(Failure::TimedOut));
-        let is_our_doing = |error: &Event| is_timed_out && matches!(error.form, Form::Signal | Form::Scheduler);
+        let is_our_doing = |error: &Event| {
+            is_timed_out && (matches!(error.form, Form::Signal | Form::Scheduler) || error.weight == Weight::Wrapper)
+        };
         let error = timeline.and_then(|it| it.ending.as_ref());
         let is_by_a_script = evidence.job.as_ref().is_some_and(|record| record.state == "COMPLETED");
         let passed_over = error.filter(|error| is_by_a_script && error.weight >= Weight::Error);

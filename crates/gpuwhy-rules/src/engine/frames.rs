@@ -1,6 +1,9 @@
-//! Whose code a traceback's frame is in, as far as its path says.
+//! Whose code a frame is in, as far as its path says.
 
-use gpuwhy_model::Frame;
+use gpuwhy_model::{Frame, is_library_name};
+
+/// Where the system's libraries and headers are, and how the C library names its own sources.
+const SYSTEM: [&str; 6] = ["/lib", "/usr/lib", "/usr/include/", "../sysdeps/", "./nptl/", "../csu/"];
 
 #[derive(Clone, Copy, Debug, PartialEq)]
 pub enum Owner<'a> {
@@ -14,7 +17,17 @@ pub enum Owner<'a> {
 }
 
 pub fn owner(frame: &Frame) -> Owner<'_> {
-    owner_of(&frame.file)
+    let Some(object) = frame.object.as_deref() else { return owner_of(&frame.file) };
+    let is_the_systems = |path: &str| SYSTEM.iter().any(|start| path.starts_with(start));
+    let name = object.rsplit('/').next().unwrap_or_default();
+    let is_library = is_library_name(name) || name.starts_with('[') || name.starts_with("python");
+    match owner_of(object) {
+        // A library has the user's code only where it has its lines too. A program also has what headers put into it.
+        Owner::User if is_library && (frame.line.is_none() || is_the_systems(object)) => Owner::StandardLibrary,
+        Owner::User if frame.line.is_some() && is_the_systems(&frame.file) => Owner::StandardLibrary,
+        Owner::User if object.is_empty() && frame.line.is_none() => Owner::StandardLibrary,
+        owner => owner,
+    }
 }
 
 pub fn owner_of(file: &str) -> Owner<'_> {

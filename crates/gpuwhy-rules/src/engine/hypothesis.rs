@@ -90,6 +90,8 @@ pub enum Event<'a> {
     Record,
     /// A running job waits on it.
     Wait,
+    /// A dump of its stacks or collectives shows it waiting on it.
+    Dump,
     /// Nothing happened: it is only how the machine is.
     State,
 }
@@ -170,6 +172,10 @@ impl<'a> Hypothesis<'a> {
 
     pub fn waited_on(answer: Answer) -> Hypothesis<'a> {
         Hypothesis::new(Event::Wait, answer)
+    }
+
+    pub fn dumped(answer: Answer) -> Hypothesis<'a> {
+        Hypothesis::new(Event::Dump, answer).only_as_cause()
     }
 
     /// It can only be a hazard.

@@ -8,7 +8,9 @@ use crate::engine::case::Case;
 pub fn first_and_victims(case: &Case, grounds: &[Statement]) -> Option<Statement> {
     let symptoms = Vec::from_iter(case.all_symptoms().filter(|symptom| symptom.place < Place::Survived));
     let quoted = grounds.iter().find_map(|statement| statement.excerpt.as_ref())?;
-    let error = symptoms.iter().find(|symptom| symptom.quoted() == quoted && symptom.role != Role::Echo)?;
+    let error = symptoms
+        .iter()
+        .find(|symptom| symptom.quoted() == quoted && ![Role::Echo, Role::Fact].contains(&symptom.role))?;
     let first = error.speakers.first()?;
 
     // One process can be named as a rank on one line and by its pid on the next, so only like is compared with like.

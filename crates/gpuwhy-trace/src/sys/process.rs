@@ -88,13 +88,15 @@ impl Limits {
     }
 }
 
-/// The pid and raw status; `None` where `WNOHANG` finds nothing. rustix's status hides the ptrace event.
+/// The pid and raw status; `None` where `WNOHANG` finds nothing, or the doorbell has rung. rustix's status hides the
+/// ptrace event.
 pub fn wait(pid: i32, flags: i32) -> io::Result<Option<(i32, i32)>> {
     let mut status = 0;
     loop {
         // SAFETY: `status` is a valid place to write to.
         match checked(unsafe { libc::waitpid(pid, &mut status, flags) }) {
             Ok(pid) => return Ok((pid > 0).then_some((pid, status))),
+            Err(error) if error.kind() == io::ErrorKind::Interrupted && super::doorbell::has_rung() => return Ok(None),
             Err(error) if error.kind() == io::ErrorKind::Interrupted => {}
             Err(error) => return Err(error),
         }

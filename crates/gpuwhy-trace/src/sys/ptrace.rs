@@ -21,8 +21,21 @@ pub fn seize(pid: i32, options: i32) -> io::Result<()> {
     request(libc::PTRACE_SEIZE, pid, 0, options as usize)
 }
 
-pub fn interrupt(tid: i32) {
-    let _ = request(libc::PTRACE_INTERRUPT, tid, 0, 0);
+/// Whether the thread is ours to stop.
+pub fn interrupt(tid: i32) -> bool {
+    request(libc::PTRACE_INTERRUPT, tid, 0, 0).is_ok()
+}
+
+/// Whether a stopped thread has stopped for [`interrupt`], and not for a signal or a call.
+pub fn is_interrupted_by_us(tid: i32) -> bool {
+    signal_information(tid).is_some_and(|info| info.si_code == libc::SIGTRAP | libc::PTRACE_EVENT_STOP << 8)
+}
+
+fn signal_information(tid: i32) -> Option<libc::siginfo_t> {
+    let mut info = MaybeUninit::<libc::siginfo_t>::zeroed();
+    request(libc::PTRACE_GETSIGINFO, tid, 0, info.as_mut_ptr() as usize).ok()?;
+    // SAFETY: the struct is plain data, and zeroed.
+    Some(unsafe { info.assume_init() })
 }
 
 /// With `at_call`, the thread stops again at the next entry to or exit from a system call.
@@ -67,13 +80,9 @@ pub fn write_memory(tid: i32, address: u64, bytes: &[u8]) -> bool {
 
 /// The address of the fault that a thread is stopped for; `None` if a process sent the signal.
 pub fn fault_address(tid: i32) -> Option<u64> {
-    let mut info = MaybeUninit::<libc::siginfo_t>::zeroed();
-    request(libc::PTRACE_GETSIGINFO, tid, 0, info.as_mut_ptr() as usize).ok()?;
-    // SAFETY: the struct is plain data, and zeroed, so every field of its union can be read.
-    unsafe {
-        let info = info.assume_init();
-        (info.si_code > 0).then(|| info.si_addr() as u64)
-    }
+    let info = signal_information(tid).filter(|info| info.si_code > 0)?;
+    // SAFETY: the struct was zeroed, so every field of its union can be read.
+    Some(unsafe { info.si_addr() } as u64)
 }
 
 /// Where the thread keeps its list of robust mutexes.

@@ -9,6 +9,7 @@ use gpuwhy_model::{
 };
 
 use super::book::Book;
+use super::crash::{Crash, Unwinder};
 use super::decode::{Decoder, Interest};
 use super::filters::Programs;
 use super::limits::Bounds;
@@ -39,6 +40,7 @@ pub struct Recorder {
     /// The pid of each thread.
     threads: HashMap<i32, i32>,
     stepped: u32,
+    unwinder: Unwinder,
 }
 
 #[derive(Default)]
@@ -55,6 +57,7 @@ pub struct Live {
     /// Those that it has besides the first.
     more_threads: u32,
     fault_pc: u64,
+    crash: Option<Crash>,
     /// The faults near a stack pointer since its last step, by thread. One thread's overflow can make others fault.
     stack_faults: Vec<(i32, StackFault)>,
     examined: bool,
@@ -89,7 +92,8 @@ impl Recorder {
         let mut bounds = Bounds::default();
         bounds.update(&witness.limits(root));
         let (live, threads) = ([(root, Live { process, bounds, ..Live::default() })].into(), [(root, root)].into());
-        Recorder { level, keeps_stdio, flush, decoder: Decoder::default(), book, witness, live, threads, stepped: 0 }
+        let (decoder, unwinder) = Default::default();
+        Recorder { level, keeps_stdio, flush, decoder, book, witness, live, threads, stepped: 0, unwinder }
     }
 
     pub fn stopped(&mut self, tid: i32) {
@@ -180,7 +184,7 @@ impl Recorder {
         live.standard.after_exec(pid, &live.process);
         live.process.record_exec(program.clone());
         live.process.executed_after = book.last_failed();
-        (live.tool, live.opened) = (Tool::of(&program), None);
+        (live.tool, live.opened, live.crash) = (Tool::of(&program), None, None);
         (live.devices, live.more_threads) = (Vec::new(), 0);
 
         // Without the filter, nothing but the process itself can have set this.
@@ -212,6 +216,9 @@ impl Recorder {
     pub fn signalled(&mut self, tid: i32, signal: i32) {
         if signal == libc::SIGSYS && ptrace::fault_address(tid).is_some() {
             self.bad_call(tid);
+        }
+        if let Some(Stop { live, .. }) = self.stop(tid) {
+            Crash::note(&mut live.crash, tid, signal);
         }
         if ![libc::SIGSEGV, libc::SIGBUS, libc::SIGILL, libc::SIGFPE].contains(&signal) {
             return;
@@ -264,6 +271,11 @@ impl Recorder {
             self.bad_call(tid);
         }
         let level = self.level;
+        if let Some(live) = self.threads.get(&tid).and_then(|pid| self.live.get_mut(pid))
+            && let Some(crash) = live.crash.take_if(|crash| crash.led_to(End::from_wait_status(status)))
+        {
+            live.process.frames = self.unwinder.frames(&crash, tid, live.process.pid, &mut *self.witness);
+        }
         let Some(Stop { live, book, witness, .. }) = self.stop(tid) else { return };
         let (process, end) = (&mut live.process, End::from_wait_status(status));
         if live.examined || (!end.is_failure() && tid != process.pid) {

@@ -7,7 +7,7 @@
 use std::time::{Duration, Instant};
 use std::{fs, io, thread};
 
-use crate::sys::{process, signal};
+use crate::sys::{doorbell, process, signal};
 
 const POLL_FOR: Duration = Duration::from_millis(1);
 const RECONSIDER_AFTER: Duration = Duration::from_millis(20);
@@ -38,10 +38,10 @@ impl Waiter {
         }
     }
 
-    /// A thread and its status, or an error once no tracee is left.
+    /// A thread and its status, `None` if the doorbell has rung, or an error once no tracee is left.
     pub fn next(&mut self, threads: usize, is_handing_over: bool) -> io::Result<Option<(i32, i32)>> {
         if threads > FEW_THREADS {
-            return self.next_of_many().map(Some);
+            return self.next_of_many();
         }
         self.next_sweep = Some(Instant::now());
         if is_handing_over {
@@ -62,17 +62,17 @@ impl Waiter {
             // Asking without a pause would contend for the lock that the tracee needs in order to stop.
             (0..40).for_each(|_| std::hint::spin_loop());
         }
-        process::wait(-1, libc::__WALL)
+        if doorbell::has_rung() { Ok(None) } else { process::wait(-1, libc::__WALL) }
     }
 
     /// Waiting for any thread walks the list of all. SIGCHLD names one that has stopped, but signals merge, so a sweep
     /// over all must follow before a long sleep. Sweeps are spaced so as to take a fixed share of the time.
-    fn next_of_many(&mut self) -> io::Result<(i32, i32)> {
-        loop {
+    fn next_of_many(&mut self) -> io::Result<Option<(i32, i32)>> {
+        while !doorbell::has_rung() {
             let start = Instant::now();
             if self.next_sweep.is_some_and(|due| due <= start) {
                 if let Some(stop) = process::wait(-1, libc::__WALL | libc::WNOHANG)? {
-                    return Ok(stop);
+                    return Ok(Some(stop));
                 }
                 (self.next_sweep, self.between_sweeps) = (None, (start.elapsed() * IDLE_PER_SWEEP).min(LONGEST_DELAY));
             }
@@ -82,8 +82,9 @@ impl Waiter {
             };
             self.next_sweep.get_or_insert_with(|| Instant::now() + self.between_sweeps);
             if let Ok(Some(stop)) = process::wait(tid, libc::__WALL | libc::WNOHANG) {
-                return Ok(stop);
+                return Ok(Some(stop));
             }
         }
+        Ok(None)
     }
 }

@@ -1,23 +1,34 @@
 //! `gpuwhy inspect`.
 
+use std::sync::Arc;
 use std::time::Duration;
 
-use crate::inquiry::report_on;
 use anyhow::{Context, Result, anyhow, bail, ensure};
-use gpuwhy_host::{descendants, processes_with, scheduler};
-use gpuwhy_model::{Evidence, JobRecord, Report, Text, Unchecked, hostlist};
+use gpuwhy_host::{StackOptions, descendants, processes_with, scheduler};
+use gpuwhy_model::{Evidence, Inspection, JobRecord, Report, Text, Unchecked, hostlist};
 
 use crate::cli::{self, FailOn, Via};
 use crate::destination::Destination;
-use crate::inspection;
+use crate::inquiry::report_on;
+use crate::inspection::{Look, patiently};
 use crate::remote::Remote;
+
+const FIRST_LOOK: Duration = Duration::from_secs(1);
 
 pub fn run(options: cli::Inspect) -> Result<i32> {
     let destination = Destination::stdout_or(&options.report)?;
+    let stacks = StackOptions { access: Arc::new(gpuwhy_trace::Direct), may_stop: options.stacks };
+    let look = Look { stacks, overdue: None };
+    let watch = |look: &dyn Fn(Duration) -> Result<(Evidence, Report)>| match options.seconds {
+        Some(time) => look(time),
+        None => patiently(FIRST_LOOK, look),
+    };
+    let below = |pids: &[i32]| watch(&|time| look.at(&descendants(pids), time));
+    let on_nodes = |parts: &[&JobRecord]| watch(&|time| on_every_node(parts, time, options.stacks));
     let here = |variables: &[String]| {
         let pids = processes_with(variables);
         ensure!(!pids.is_empty(), "no process of that job that you may look into runs here");
-        inspection::of(&descendants(&pids), options.seconds)
+        below(&pids)
     };
     let of_job = |id: &str| match id.split_once('_') {
         Some((array, task)) => vec![format!("SLURM_ARRAY_JOB_ID={array}"), format!("SLURM_ARRAY_TASK_ID={task}")],
@@ -46,8 +57,8 @@ pub fn run(options: cli::Inspect) -> Result<i32> {
                         here(&[format!("LSB_JOBID={array}"), format!("LSB_JOBINDEX={task}")])?.1
                     }
                     ("LSF", None) => here(&[format!("LSB_JOBID={}", record.id)])?.1,
-                    (_, Some(_)) => on_every_node(&running[..1], options.seconds)?,
-                    (_, None) => on_every_node(&running, options.seconds)?,
+                    (_, Some(_)) => on_nodes(&running[..1])?.1,
+                    (_, None) => on_nodes(&running)?.1,
                 },
             };
             if let [first, _, ..] = &running[..]
@@ -58,7 +69,7 @@ pub fn run(options: cli::Inspect) -> Result<i32> {
             }
             report
         }
-        (None, _) => inspection::of(&descendants(options.pid.as_slice()), options.seconds)?.1,
+        (None, _) => below(options.pid.as_slice())?.1,
     };
     options.verbosity.apply(&mut report);
     destination.report(&report)?;
@@ -70,9 +81,11 @@ fn own_id(record: &JobRecord) -> &str {
 }
 
 /// The facts of one node, and the processes of all. Only a heterogeneous job has several parts.
-fn on_every_node(parts: &[&JobRecord], time: Duration) -> Result<Report> {
+fn on_every_node(parts: &[&JobRecord], time: Duration, stacks: bool) -> Result<(Evidence, Report)> {
     let program = Text::new(std::env::current_exe()?);
-    let (mut first, mut tasks, mut unchecked, mut hosts) = (None::<Evidence>, Vec::new(), Vec::new(), Vec::new());
+    let (mut first, mut seen, mut unchecked, mut hosts) =
+        (None::<Evidence>, Inspection::default(), Vec::new(), Vec::new());
+    let mut answered = 0;
     for part in parts {
         let nodes = hostlist::expand(part.nodes.as_deref().unwrap_or_default());
         let nodes = nodes.map_err(|why| anyhow!("the job's nodes: {why}"))?;
@@ -81,7 +94,7 @@ fn on_every_node(parts: &[&JobRecord], time: Duration) -> Result<Report> {
         let words = |node: &str| {
             let arguments = ["inspect", "--job", &ids, "--as-node", node, "--seconds", &time.as_secs_f64().to_string()]
                 .map(Text::from);
-            [&[program.clone()][..], &arguments].concat()
+            [&[program.clone()][..], &arguments, stacks.then(|| "--stacks".into()).as_slice()].concat()
         };
         let remote = Remote {
             via: Via::Srun,
@@ -92,7 +105,10 @@ fn on_every_node(parts: &[&JobRecord], time: Duration) -> Result<Report> {
         };
         remote.ask(&nodes, &words, |node, reply| match reply {
             Ok(mut evidence) => {
-                tasks.extend(evidence.inspection.iter_mut().flat_map(|seen| std::mem::take(&mut seen.tasks)));
+                answered += 1;
+                seen.append(evidence.inspection.take().unwrap_or_default());
+                let there = |it: Unchecked| Unchecked { what: format!("{} on {node}", it.what), ..it };
+                unchecked.extend(evidence.unchecked.drain(..).map(there));
                 first.get_or_insert(evidence);
             }
             Err((_, why)) => unchecked.push(Unchecked { what: format!("the node {node}"), why }),
@@ -100,10 +116,11 @@ fn on_every_node(parts: &[&JobRecord], time: Duration) -> Result<Report> {
         hosts.extend(nodes);
     }
     let mut evidence = first.with_context(|| format!("no node could be looked at: {}", unchecked[0].why))?;
-    tasks.sort_by_key(|task| task.rank);
-    evidence.inspection.get_or_insert_default().tasks = tasks;
+    seen.has_all_nodes = answered == hosts.len();
+    seen.tasks.sort_by_key(|task| task.rank);
+    evidence.inspection = Some(seen);
     evidence.unchecked.extend(unchecked);
     let mut report = report_on(&evidence);
     report.private.names.extend(hosts.into_iter().map(gpuwhy_model::Name::Host));
-    Ok(report)
+    Ok((evidence, report))
 }

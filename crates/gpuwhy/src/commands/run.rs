@@ -57,6 +57,7 @@ pub fn run(mut options: cli::Run, inherited: &Inherited) -> Result<i32> {
         command: &command,
         save_to: save_to.as_ref().filter(|file| file.can_be_rewritten()),
         stall,
+        stacks: options.stacks,
         anonymize,
     };
     let has_duties = duties.save_to.is_some() || stall.is_some() || options.watching.timeout.is_some();

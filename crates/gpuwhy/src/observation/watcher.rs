@@ -9,30 +9,35 @@ use std::sync::Arc;
 use std::sync::atomic::{AtomicU64, Ordering};
 use std::time::{Duration, Instant};
 
-use gpuwhy_host::{descendants, describe_machine};
+use gpuwhy_host::{StackOptions, descendants, describe_machine};
 use gpuwhy_logs::Scanner;
-use gpuwhy_model::{Evidence, Failure, Note, Process, Run, Text};
-use gpuwhy_trace::{Event, Mailbox, Signals};
+use gpuwhy_model::{Evidence, Failure, Note, Overdue, Process, Run, Text, Verdict};
+use gpuwhy_trace::{Borrowed, Mailbox, Signals, Watch};
 
+use crate::complain;
 use crate::destination::Destination;
 use crate::inquiry::inquire_apart;
-use crate::{complain, inspection};
+use crate::inspection::{Look, patiently};
 
 /// How much of the latest output the watcher can read.
 const RING: u64 = 128 << 10;
 const WATCHING: Duration = Duration::from_millis(500);
+/// A job that is ended in a stall prints a little as it goes. One that lives longer than this has got over the stall.
+const LAST_WORDS: Duration = Duration::from_secs(10);
 const LONGEST_BETWEEN_SAVES: Duration = Duration::from_secs(60);
 
 pub struct Duties<'a> {
     pub command: &'a [Text],
     pub save_to: Option<&'a Destination>,
     pub stall: Option<Duration>,
+    /// Whether a stall is worth stopping threads for.
+    pub stacks: bool,
     pub anonymize: bool,
 }
 
 pub struct Watcher {
     pid: i32,
-    link: UnixStream,
+    watch: Watch,
     tap: Tap,
     mailbox: Mailbox,
 }
@@ -73,31 +78,26 @@ impl Watcher {
         let ring = rustix::fs::memfd_create("output", rustix::fs::MemfdFlags::CLOEXEC)?;
         let (tap, mailbox, (link, its_link)) =
             (Tap(Arc::new((ring.into(), AtomicU64::new(0)))), Mailbox::new()?, UnixStream::pair()?);
-        let (mut link, outputs) = (Some(link), Outputs::find(&tap));
+        let (requests, borrowed) = gpuwhy_trace::lend()?;
+        let (mut ours, outputs) = (Some(Watch { link, requests }), Outputs::find(&tap));
         let pid = gpuwhy_trace::fork(|| {
             // It ends with the front, and not with a signal that was meant for the job.
-            let (_blocked, _) = (Signals::take_over(), link.take());
-            let _ = watch(duties, &outputs, &its_link, &mailbox);
+            let (_blocked, _) = (Signals::take_over(), ours.take());
+            let _ = watch(duties, &outputs, &its_link, borrowed, &mailbox);
             0
         })?;
-        let link = link.ok_or(io::ErrorKind::NotConnected)?;
-        link.set_read_timeout(Some(Duration::from_secs(30)))?;
-        Ok(Watcher { pid, link, tap, mailbox })
+        Ok(Watcher { pid, watch: ours.ok_or(io::ErrorKind::NotConnected)?, tap, mailbox })
     }
 
     pub fn tap(&self) -> Tap {
         self.tap.clone()
     }
 
-    pub fn tell(&self, event: &Event) {
-        let send = |bytes: &[u8]| rustix::net::send(&self.link, bytes, rustix::net::SendFlags::NOSIGNAL);
-        match event {
-            Event::Started(pid) => drop(send(&pid.to_ne_bytes())),
-            Event::TimeIsUp => drop(send(&[0]).map(|_| (&self.link).read(&mut [0]))),
-        }
+    pub fn watch(&self) -> &Watch {
+        &self.watch
     }
 
-    /// Returns what it saw when the time was up. Once it has gone, it cannot overwrite the final evidence.
+    /// Returns what it saw last. Once it has gone, it cannot overwrite the final evidence.
     pub fn dismiss(self) -> Option<Evidence> {
         // The front reaps any child, so one that has gone may have given up its pid.
         if let Ok(None) = gpuwhy_trace::wait(self.pid, libc::WNOHANG) {
@@ -145,37 +145,74 @@ impl Outputs<'_> {
     }
 }
 
-fn watch(duties: &Duties, outputs: &Outputs, mut link: &UnixStream, mailbox: &Mailbox) -> io::Result<()> {
+fn watch(
+    duties: &Duties,
+    outputs: &Outputs,
+    mut link: &UnixStream,
+    borrowed: Borrowed,
+    mailbox: &Mailbox,
+) -> io::Result<()> {
     let mut pid = [0; 4];
     link.read_exact(&mut pid)?;
     let (pid, started) = (i32::from_ne_bytes(pid), Instant::now());
-    let look = || inspection::of(&descendants(&[pid]), WATCHING);
-    let (mut count, mut changed, mut is_reported) = (outputs.count(), started, false);
+    let access = Arc::new(borrowed);
+    let save = |seen: Option<&Evidence>| {
+        let _ = duties.save_to.map(|file| file.evidence(so_far(duties, pid, started, outputs, seen), false));
+    };
+    let look = |overdue| {
+        let stacks = StackOptions { access: access.clone(), may_stop: duties.stacks || overdue == Overdue::TimedOut };
+        let look = Look { stacks, overdue: Some(overdue) };
+        patiently(WATCHING, |time| {
+            let (seen, report) = look.at(&descendants(&[pid]), time)?;
+            // Once one rank has timed out, a launcher may kill the others before they can save.
+            if overdue == Overdue::TimedOut {
+                save(Some(&seen));
+            }
+            Ok((seen, report))
+        })
+    };
+    // How long a silence must last for the next look.
+    let (mut count, mut changed, mut patience) = (outputs.count(), started, duties.stall);
     let (mut saved, mut next_save, mut stalled) = (None, Duration::ZERO, None);
+    let mut resumed: Option<Instant> = None;
     link.set_read_timeout(Some(duties.stall.map_or(Duration::from_secs(1), |stall| {
         (stall / 4).clamp(Duration::from_millis(10), Duration::from_secs(1))
     })))?;
     loop {
         if std::mem::replace(&mut count, outputs.count()) != count {
-            (changed, is_reported, stalled) = (Instant::now(), false, None);
+            (changed, patience) = (Instant::now(), duties.stall);
+            resumed.get_or_insert(changed);
         }
-        if let Some(stall) = duties.stall.filter(|stall| !is_reported && changed.elapsed() >= *stall)
-            && let Ok((seen, mut report)) = look()
+        if resumed.is_some_and(|time| time.elapsed() > LAST_WORDS) && stalled.take().is_some() {
+            mailbox.put(&None::<Evidence>);
+        }
+        if let Some(stall) = patience.filter(|stall| changed.elapsed() >= *stall)
+            && let Ok((seen, mut report)) = look(Overdue::Silent)
+            && outputs.count() == count
         {
-            report.hypotheses.clear();
-            complain(format!("no output for {stall:.0?}; the job goes on. This is what it is doing:"));
-            let _ = Destination::stderr(duties.anonymize).and_then(|stderr| stderr.report(&report));
-            (count, is_reported, stalled, saved) = (outputs.count(), true, Some(seen), None);
+            // A job that was only quiet may hang later, without a word in between.
+            let is_named = report.verdict == Verdict::CauseFound;
+            if is_named || patience == duties.stall {
+                report.hypotheses.clear();
+                complain(format!("no output for {stall:.0?}; the job goes on. This is what it is doing:"));
+                let _ = Destination::stderr(duties.anonymize).and_then(|stderr| stderr.report(&report));
+            }
+            patience = (!is_named).then(|| changed.elapsed() * 2);
+            mailbox.put(&seen);
+            (count, stalled, saved, resumed) = (outputs.count(), Some(seen), None, None);
         }
-        if let Some(file) = duties.save_to.filter(|_| saved != Some(count) && started.elapsed() >= next_save) {
-            let _ = file.evidence(so_far(duties, pid, started, outputs, stalled.as_ref()), false);
+        if saved.is_none() || (saved != Some(count) && started.elapsed() >= next_save) {
+            save(stalled.as_ref());
             (saved, next_save) = (Some(count), started.elapsed() + (started.elapsed() / 4).min(LONGEST_BETWEEN_SAVES));
         }
         match link.read(&mut [0]) {
             Ok(0) => return Ok(()),
             Ok(_) => {
-                look().into_iter().for_each(|(seen, _)| mailbox.put(&seen));
+                look(Overdue::TimedOut).into_iter().for_each(|(seen, _)| mailbox.put(&seen));
                 link.write_all(&[0])?;
+                // Nothing later is saved over that look.
+                link.set_read_timeout(None)?;
+                return link.read(&mut [0]).map(drop);
             }
             Err(_) => {}
         }

@@ -19,9 +19,21 @@ pub enum Block {
     Differences(Vec<Outlier>),
     /// All nodes; and for each finding its label, its nodes and its tone. Only HTML can draw it.
     Grid(Vec<String>, Vec<(String, Vec<String>, Tone)>),
+    /// Stacks that share their outer frames.
+    Tree(Vec<Branch>),
     /// A blank line in text. The other forms set all blocks apart.
     Break,
     Details(Vec<Block>),
+}
+
+#[derive(Clone, Default)]
+pub struct Branch {
+    pub label: String,
+    /// Of the processes at it or below it.
+    pub count: u64,
+    /// Those that are at it.
+    pub ends: Vec<String>,
+    pub branches: Vec<Branch>,
 }
 
 #[derive(Clone, Copy, PartialEq)]
@@ -117,9 +129,23 @@ impl Block {
                 let in_rows = rows.iter_mut().flat_map(|(label, nodes, _)| nodes.iter_mut().chain([label]));
                 nodes.iter_mut().chain(in_rows).for_each(rewrite);
             }
+            Block::Tree(roots) => {
+                let mut open = Vec::from_iter(roots);
+                while let Some(Branch { label, ends, branches, .. }) = open.pop() {
+                    ends.iter_mut().chain([label]).for_each(rewrite);
+                    open.extend(branches);
+                }
+            }
             Block::Break => {}
             Block::Details(blocks) => blocks.iter_mut().for_each(|block| block.rewrite(change)),
         }
+    }
+}
+
+impl Branch {
+    /// It and those below it, as far as there is only one way down. Deep stacks would not fit if each frame were indented.
+    pub fn stem(&self) -> Vec<&Branch> {
+        std::iter::successors(Some(self), |it| it.branches.first().filter(|_| it.branches.len() == 1)).collect()
     }
 }
 

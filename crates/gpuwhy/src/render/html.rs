@@ -5,7 +5,8 @@ use std::collections::HashSet;
 use gpuwhy_model::printable;
 
 use super::document::{
-    Below, Block, Entry, List, Marker, Table, Tone, in_full, labelled, quotation, table_of_differences, table_of_fields,
+    Below, Block, Branch, Entry, List, Marker, Table, Tone, in_full, labelled, quotation, table_of_differences,
+    table_of_fields,
 };
 
 const STYLE: &str = include_str!("page.css");
@@ -81,6 +82,24 @@ fn grid(nodes: &[String], rows: &[(String, Vec<String>, Tone)]) -> String {
     )
 }
 
+fn tree(branches: &[Branch]) -> String {
+    let frame = |(index, branch): (usize, &&Branch)| {
+        let count = if index == 0 && branch.count > 1 {
+            format!("<small>&times;{}</small>", branch.count)
+        } else {
+            String::new()
+        };
+        let ends = String::from_iter(branch.ends.iter().map(|who| format!("<b>{}</b>", escape(who))));
+        format!("<div>{}{count}{ends}</div>\n", escape(&branch.label))
+    };
+    let item = |stem: Vec<&Branch>| {
+        let below = &stem[stem.len() - 1].branches;
+        let below = if below.is_empty() { String::new() } else { format!("<ul>{}</ul>", tree(below)) };
+        format!("<li>{}{below}</li>", String::from_iter(stem.iter().enumerate().map(frame)))
+    };
+    branches.iter().map(Branch::stem).map(item).collect()
+}
+
 pub fn html(blocks: &[Block]) -> String {
     let block = |(index, block): (usize, &Block)| match block {
         Block::Heading(tone, label, text) if index == 0 => {
@@ -94,6 +113,7 @@ pub fn html(blocks: &[Block]) -> String {
         Block::Code(text) => preformatted(text),
         Block::Differences(all) => table(table_of_differences(all)),
         Block::Grid(nodes, rows) => grid(nodes, rows),
+        Block::Tree(roots) => format!("<ul class=\"tree\">{}</ul>", tree(roots)),
         Block::Break | Block::Details(_) => String::new(),
     };
     format!(

@@ -3,7 +3,8 @@
 use gpuwhy_model::printable;
 
 use super::document::{
-    Below, Block, Entry, List, Marker, Table, in_full, labelled, quotation, table_of_differences, table_of_fields,
+    Below, Block, Branch, Entry, List, Marker, Table, in_full, labelled, quotation, table_of_differences,
+    table_of_fields,
 };
 
 fn escape(text: &str) -> String {
@@ -59,6 +60,18 @@ fn table((headings, rows): Table) -> String {
     rows.iter().fold(head, |table, cells| table + &row(cells.iter().map(|cell| escape(cell)).collect()))
 }
 
+fn tree(branches: &[Branch], indent: &str) -> String {
+    let mut text = String::new();
+    for stem in branches.iter().map(Branch::stem) {
+        for (index, branch) in stem.iter().enumerate() {
+            let ends = String::from_iter(branch.ends.iter().map(|who| format!("  <- {who}")));
+            text += &format!("{indent}{} {}{ends}\n", if index == 0 { '+' } else { ' ' }, branch.label);
+        }
+        text += &tree(&stem[stem.len() - 1].branches, &format!("{indent}  "));
+    }
+    text
+}
+
 pub fn markdown(blocks: &[Block]) -> String {
     let block = |(index, block): (usize, &Block)| match block {
         Block::Heading(_, label, text) if index == 0 => Some(format!("# gpuwhy: {}\n", escape(&labelled(label, text)))),
@@ -67,6 +80,7 @@ pub fn markdown(blocks: &[Block]) -> String {
         Block::Fields(fields) => Some(table(table_of_fields(fields))),
         Block::Code(text) => Some(fenced(text, "")),
         Block::Differences(all) => Some(table(table_of_differences(all))),
+        Block::Tree(roots) => Some(fenced(&tree(roots, ""), "")),
         Block::Grid(..) | Block::Break | Block::Details(_) => None,
     };
     Vec::from_iter(in_full(blocks).into_iter().enumerate().filter_map(block)).join("\n")

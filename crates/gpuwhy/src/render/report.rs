@@ -22,10 +22,15 @@ impl Reportable for Report {
 fn verdict_heading(report: &Report) -> Block {
     let (tone, label) = match report.verdict {
         Verdict::NoEnvironmentCause => (Tone::Warning, "no environment cause"),
+        Verdict::Undetermined | Verdict::Candidates if names_what_failed(report) => (Tone::Critical, "failed"),
         Verdict::Undetermined => (Tone::Warning, "undetermined"),
         _ => (Tone::Good, "ok"),
     };
     Block::Heading(tone, label.into(), report.summary.clone())
+}
+
+fn names_what_failed(report: &Report) -> bool {
+    report.failed_rank.is_some() || report.stacks.iter().any(|class| class.has_crashed)
 }
 
 fn diagnosis(report: &Report) -> Vec<Block> {
@@ -38,7 +43,9 @@ fn diagnosis(report: &Report) -> Vec<Block> {
             blocks.extend([Block::Break, chain(&report.evidence, error)]);
         }
         Some((best, others)) => {
-            if !best.is_confident() {
+            if !best.is_confident() && names_what_failed(report) {
+                blocks.extend([verdict_heading(report), chain(&report.evidence, error), Block::Break]);
+            } else if !best.is_confident() {
                 blocks.push(Block::Details(vec![Block::heading(&report.summary)]));
             }
             blocks.extend([cause_heading(best, true), ending(report), cause_body(best, true, error)].concat());
@@ -49,6 +56,7 @@ fn diagnosis(report: &Report) -> Vec<Block> {
         }
     }
 
+    blocks.extend(super::stacks::classes(report));
     let harmless = report.harmless.iter().map(|statement| Entry::new("harmless", findings::with_place(statement)));
     let wrong =
         report.hazards.iter().map(|hazard| Entry::new("also wrong", format!("[{}] {}", hazard.id, hazard.headline)));
@@ -66,6 +74,7 @@ fn diagnosis(report: &Report) -> Vec<Block> {
         ),
         unchecked("not checked", &report.unchecked, MOST_OF_A_LIST),
         notes(report),
+        super::stacks::tree(report),
         Block::Details(hazards(report)),
     ]);
     blocks

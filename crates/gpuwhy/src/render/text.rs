@@ -24,7 +24,7 @@ pub fn text(blocks: &[Block], width: usize) -> String {
                 is_apart = !page.is_empty();
                 continue;
             }
-            Block::Grid(..) | Block::Details(_) => continue,
+            Block::Grid(..) | Block::Tree(_) | Block::Details(_) => continue,
         };
         if !text.is_empty() && std::mem::take(&mut is_apart) {
             page.push('\n');

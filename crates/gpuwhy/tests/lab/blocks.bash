@@ -124,11 +124,14 @@ edited_verbs_header() { # edited_verbs_header DIR SED-SCRIPT
 }
 mofed_header() { edited_verbs_header "$1" 's/\bIBV_ACCESS_ON_DEMAND\b/IBV_EXP_ACCESS_ON_DEMAND/g'; }
 
-build_mpi_program() {
+use_open_mpi() {
   ip link set lo up
   export OMPI_ALLOW_RUN_AS_ROOT=1 OMPI_ALLOW_RUN_AS_ROOT_CONFIRM=1 OMPI_MCA_rmaps_base_oversubscribe=1 OMPI_MCA_pml=ob1 \
     OMPI_MCA_btl=self,vader OMPI_MCA_oob_tcp_if_include=lo OMPI_MCA_plm=isolated OMPI_MCA_odls_base_sigkill_timeout=0 \
     TMPDIR=${TMPDIR:-$PWD} OMPI_MCA_hwloc_base_binding_policy=none HWLOC_COMPONENTS=-gl,-opencl
+}
+build_mpi_program() {
+  use_open_mpi
   mpicc -x c - -o barrier <<< '#include <mpi.h>
 int main(int argc, char **argv) { MPI_Init(0, 0); MPI_Barrier(MPI_COMM_WORLD); if (argc > 1) MPI_Abort(MPI_COMM_WORLD, 3); return MPI_Finalize(); }'
 }

@@ -96,6 +96,11 @@ impl Sandbox {
         self.unshared("--uts --pid --fork --mount-proc --kill-child", &(start + script))
     }
 
+    /// The same with programs that hang.
+    pub fn with_ranks(&self, script: &str) -> String {
+        self.cluster(&format!(". {}/tests/ranks/blocks.bash\n{script}", env!("CARGO_MANIFEST_DIR")))
+    }
+
     fn unshared(&self, more: &str, script: &str) -> String {
         let blocks = concat!(env!("CARGO_MANIFEST_DIR"), "/tests/lab/blocks.bash");
         let start =

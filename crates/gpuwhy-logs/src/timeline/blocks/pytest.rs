@@ -77,5 +77,5 @@ fn frame(row: &Row, quoted: Option<&str>) -> Option<Frame> {
     let (file, line, rest) = (parts.next()?, parts.next()?.parse().ok()?, parts.next()?);
     let function = rest.strip_prefix(" in ").or(quoted).unwrap_or("<module>");
     let is_a_file = row.line.indent == 0 && (!file.contains(' ') || file.starts_with('<'));
-    is_a_file.then(|| Frame { file: excerpt(file, 0), line: Some(line), function: excerpt(function, 0) })
+    is_a_file.then(|| Frame::python(excerpt(function, 0), excerpt(file, 0), Some(line)))
 }

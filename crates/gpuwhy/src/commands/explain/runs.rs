@@ -2,7 +2,9 @@
 
 use std::collections::{BTreeMap, BTreeSet};
 
-use gpuwhy_model::{Evidence, Failure, Name, Ranks, Report, Role, Statement, Verdict, counted, hostlist};
+use gpuwhy_model::{Evidence, Failure, Inspection, Name, Ranks, Report, Role, Statement, Verdict, counted, hostlist};
+
+use crate::inquiry::report_on;
 
 /// Lower comes first: how little its verdict says, whether it only followed another's failure, and when it ended.
 type Place = (usize, bool, u64);
@@ -14,6 +16,9 @@ pub struct Runs {
     /// By how they failed: their number and their nodes.
     failures: BTreeMap<String, (u64, BTreeSet<String>)>,
     passed: u64,
+    /// What the ranks were doing when they stalled or ran out of time, and a run that has some of that.
+    seen: Inspection,
+    inspected: Option<(String, Evidence)>,
 }
 
 /// Subjects are left out, since they can have a rank's own directory in them.
@@ -23,8 +28,14 @@ fn manner(report: &Report) -> String {
 }
 
 impl Runs {
-    pub fn consider(&mut self, name: &str, report: Report, saved: Option<Evidence>) {
+    pub fn consider(&mut self, name: &str, report: Report, mut saved: Option<Evidence>) {
         use Verdict::*;
+        if let Some(evidence) = saved.as_mut().filter(|it| it.run.is_some())
+            && let Some(seen) = evidence.inspection.take()
+        {
+            self.inspected.get_or_insert_with(|| (name.to_owned(), evidence.clone()));
+            self.seen.append(seen);
+        }
         let run = saved.as_ref().and_then(|evidence| evidence.run.as_ref());
         let roles = Vec::from_iter(
             saved.iter().flat_map(|evidence| &evidence.output.symptoms).filter(|one| !one.soft).map(|one| one.role),
@@ -59,6 +70,9 @@ impl Runs {
         if self.considered == 1 {
             return Some(report);
         }
+        if let Some(joined) = self.joined(&report) {
+            return Some(joined);
+        }
         report
             .notes
             .push(format!("this is the report of {name}, which tells the most of {}", counted(self.considered, "run")));
@@ -77,6 +91,20 @@ impl Runs {
             report.ranks = Some(ranks);
         }
         Some(report)
+    }
+
+    /// One rank's stack says little. The report on all of them is taken unless a run failed by itself, or has a cause
+    /// that they do not better.
+    fn joined(&mut self, best: &Report) -> Option<Report> {
+        let (name, evidence) = self.inspected.take().filter(|_| !self.seen.stacks.is_empty())?;
+        self.seen.tasks.sort_by_key(|task| task.rank);
+        let mut report = report_on(&Evidence { inspection: Some(std::mem::take(&mut self.seen)), ..evidence });
+        let has_failed = best.run.as_ref().is_none_or(|run| run.failure == Some(Failure::Status));
+        let is_better = report.verdict == Verdict::CauseFound || (best.verdict != Verdict::CauseFound && !has_failed);
+        report
+            .notes
+            .push(format!("this joins the stacks in {}; the rest is from {name}", counted(self.considered, "run")));
+        is_better.then_some(report)
     }
 }
 

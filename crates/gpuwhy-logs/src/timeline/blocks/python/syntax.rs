@@ -50,7 +50,7 @@ pub fn frame(text: &str) -> Option<Frame> {
     let found = FRAME.captures(text.as_bytes())?;
     let start = (1..found.len()).step_by(3).find(|group| found.get(*group).is_some())?;
     let part = |offset: usize| found.get(start + offset).map_or("", |part| &text[part.range()]);
-    Some(Frame { file: excerpt(part(0), 0), line: part(1).parse().ok(), function: excerpt(part(2), 0) })
+    Some(Frame::python(excerpt(part(2), 0), excerpt(part(0), 0), part(1).parse().ok()))
 }
 
 /// The same, where the blanks may have been lost at the ends of rows.
@@ -59,7 +59,7 @@ pub fn folded_frame(text: &str) -> Option<Frame> {
     let (line, function) = rest.split_once("in")?;
     let is_one = !file.contains(' ') && !function.trim().contains([' ', '/']);
     let line = Some(line.trim().parse().ok()?);
-    is_one.then(|| Frame { file: excerpt(&format!("{file}.py"), 0), line, function: excerpt(function.trim(), 0) })
+    is_one.then(|| Frame::python(excerpt(function.trim(), 0), excerpt(&format!("{file}.py"), 0), line))
 }
 
 /// The name and the message, if `text` could be the last line of a traceback. `is_expected` where frames stand above

@@ -4,7 +4,7 @@ use crate::engine::prelude::*;
 
 pub const CAUSE: Cause = Cause::new(CauseId::HostnameUnresolved, rule)
     .leads_to(&[kind::MPI_DAEMON_FAILED, kind::SSH_LAUNCH_FAILED, kind::MPI_START_FAILED])
-    .beats(&[CauseId::JobLaunchFailed]);
+    .beats(&[CauseId::JobLaunchFailed, CauseId::RendezvousIncomplete]);
 
 struct Unresolved<'a> {
     message: &'a Symptom,

@@ -51,8 +51,8 @@ fn rule<'a>(case: &Case<'a>, hypotheses: &mut Hypotheses<'_, 'a>) {
     ]) else {
         return;
     };
-    let is_typical =
-        found.likelihood == NearlyAlways || corrupted.is_some() || hung.is_some_and(|hung| hung.likelihood >= Usual);
+    // Ranks that disagree at their first collective time out in just the same way.
+    let is_typical = found.likelihood == NearlyAlways || corrupted.is_some();
     let evidence = obstacle.into_iter().flatten().map(cite).collect();
     hypotheses.propose(found, &Blocked { obstacle: "the IOMMU or PCI ACS", evidence });
     hypotheses.consult(found.with(found.likelihood.max(Sometimes)), || live::look(case, case.who(), is_typical));

@@ -6,7 +6,7 @@ use crate::engine::prelude::*;
 pub const CAUSE: Cause = Cause::new(CauseId::WrongNetworkInterface, rule)
     .about(live::TOPICS)
     .leads_to(&[kind::NO_TRANSPORT_TO_PEER, kind::TRANSPORT_ABSENT])
-    .beats(&[CauseId::TransportUnavailable])
+    .beats(&[CauseId::TransportUnavailable, CauseId::RendezvousIncomplete])
     .checked_by(|case, hypotheses| {
         live::choices(case, Who::Shell).into_iter().for_each(|it| hypotheses.survey(Some(WrongInterface::Chosen(it))))
     });

@@ -3,7 +3,9 @@ use gpuwhy_model::{Task, Wait};
 use crate::engine::prelude::*;
 use crate::support::waiting::{seen, tasks};
 
-pub const CAUSE: Cause = Cause::new(CauseId::ConnectionStalled, rule).inspected_by(inspect);
+pub const CAUSE: Cause = Cause::new(CauseId::ConnectionStalled, rule)
+    .inspected_by(inspect)
+    .beats(&[CauseId::RankStalled, CauseId::RendezvousIncomplete]);
 
 struct Stalled<'a> {
     to: &'a str,

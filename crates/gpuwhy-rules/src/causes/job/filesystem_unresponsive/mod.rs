@@ -3,7 +3,10 @@ use gpuwhy_model::{Mount, Task, Wait};
 use crate::engine::prelude::*;
 use crate::support::waiting::{seen, tasks};
 
-pub const CAUSE: Cause = Cause::new(CauseId::FilesystemUnresponsive, rule).checked_by(check).inspected_by(inspect);
+pub const CAUSE: Cause = Cause::new(CauseId::FilesystemUnresponsive, rule)
+    .checked_by(check)
+    .inspected_by(inspect)
+    .beats(&[CauseId::RankStalled]);
 
 enum Unresponsive<'a> {
     /// With a process that waits on it.

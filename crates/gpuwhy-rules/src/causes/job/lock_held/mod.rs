@@ -6,7 +6,7 @@ use gpuwhy_model::{Holder, Task, Wait, age};
 use crate::engine::prelude::*;
 use crate::support::waiting::{seen, tasks};
 
-pub const CAUSE: Cause = Cause::new(CauseId::LockHeld, rule).inspected_by(inspect);
+pub const CAUSE: Cause = Cause::new(CauseId::LockHeld, rule).inspected_by(inspect).beats(&[CauseId::RankStalled]);
 
 const AVOID: &str = "deleting a file that is locked lets a second process in beside the first";
 

@@ -187,7 +187,7 @@ impl Fault for Mismatch<'_, '_> {
 /// `c10::cuda::SetDevice(int)` for `_ZN3c104cuda9SetDeviceEi`.
 fn demangled(symbol: &str) -> String {
     let parsed = cpp_demangle::Symbol::new(symbol).ok().filter(|_| symbol.starts_with("_Z"));
-    parsed.and_then(|parsed| parsed.demangle(&Default::default()).ok()).unwrap_or(symbol.into())
+    parsed.and_then(|parsed| parsed.demangle().ok()).unwrap_or(symbol.into())
 }
 
 fn with_symbol(description: Description, symptom: &Symptom) -> Description {

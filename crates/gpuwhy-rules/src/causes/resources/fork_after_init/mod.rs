@@ -1,8 +1,14 @@
+mod hung;
 mod live;
 
 use crate::engine::prelude::*;
 
-pub const CAUSE: Cause = Cause::new(CauseId::ForkAfterInit, rule);
+pub const CAUSE: Cause = Cause::new(CauseId::ForkAfterInit, rule)
+    .inspected_by(hung::inspect)
+    .beats(&[CauseId::RankStalled, CauseId::CollectiveMismatch]);
+
+const USE_SPAWN: &str =
+    "start workers with spawn: set_start_method('spawn'), or a DataLoader's multiprocessing_context";
 
 struct UsedAfterFork<'a> {
     runtime: &'a str,
@@ -29,9 +35,7 @@ impl Fault for UsedAfterFork<'_> {
         Description::new("fork", format!("{runtime} {verb} started in {parent} and then used in its forked child"))
             .citing(case.symptom(kind::IN_FORKED_CHILD))
             .stating(evidence.clone())
-            .remedy(Remedy::new(
-                "start workers with spawn: set_start_method('spawn'), or a DataLoader's multiprocessing_context",
-            ))
+            .remedy(Remedy::new(USE_SPAWN))
             .remedy(Remedy::new(
                 "or fork before the first GPU call; torch.cuda.is_available() and some imports count as one",
             ))
