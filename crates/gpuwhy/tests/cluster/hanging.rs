@@ -56,7 +56,7 @@ fn a_healthy_job_is_never_stopped_and_gets_no_cause() {
 touch -d '1 day ago' uv.lock; python3 -c 'while True: sum(range(9999))' | cat & sleep 100 &
 strace -f -qq -o calls -e trace=ptrace,kill,tgkill -e signal=none gpuwhy inspect --pid $$ --format json -o r.json
 json r.json 'r["verdict"] == "ok" and {"working", "pipe", "timer", "child"} <= {p["wait"]["on"] for p in r["processes"]}'
-exits 1 grep -v SIGKILL calls; exits 3 gpuwhy inspect --pid 4194304"#);
+exits 1 grep -P '(ptrace|kill)\((?!.*SIGKILL)' calls; exits 3 gpuwhy inspect --pid 4194304"#);
 }
 
 fn a_process_on_a_dead_mount_is_named() {

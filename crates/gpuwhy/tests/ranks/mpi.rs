@@ -59,7 +59,7 @@ inspect 2 --stacks; names collective-mismatch "ranks 0-2 wait in MPI_Recv at $(a
 fn mpi4py_is_read_without_a_stop() {
     Sandbox::new().with_ranks(r#"
 mpi4py_program; started 3 mpirun -n 3 /usr/bin/python3 ring.py mismatch
-exits 2 strace -f -qq -o calls -e trace=ptrace,kill,tgkill -e signal=none gpuwhy inspect --pid $job --format json -o r.json; exits 1 grep -v SIGKILL calls
+exits 2 strace -f -qq -o calls -e trace=ptrace,kill,tgkill -e signal=none gpuwhy inspect --pid $job --format json -o r.json; exits 1 grep -P '(ptrace|kill)\((?!.*SIGKILL)' calls
 names collective-mismatch "rank 1 is in Barrier at $(at ring.py odd); ranks 0,2 wait in allreduce at $(at ring.py usual)"; end_job
 exits 124 gpuwhy run --timeout 6 --format json -o r.json -- mpirun -n 3 /usr/bin/python3 ring.py raises 2> /dev/null
 names rank-stalled "rank 1 raised ValueError at $(at ring.py raises), and cannot exit""#);
