@@ -19,7 +19,7 @@ pub enum Owner<'a> {
 pub fn owner(frame: &Frame) -> Owner<'_> {
     let Some(object) = frame.object.as_deref() else { return owner_of(&frame.file) };
     let is_the_systems = |path: &str| SYSTEM.iter().any(|start| path.starts_with(start));
-    let name = object.rsplit('/').next().unwrap_or_default();
+    let name = object_name(frame).unwrap_or_default();
     let is_library = is_library_name(name) || name.starts_with('[') || name.starts_with("python");
     match owner_of(object) {
         // A library has the user's code only where it has its lines too. A program also has what headers put into it.
@@ -28,6 +28,11 @@ pub fn owner(frame: &Frame) -> Owner<'_> {
         Owner::User if object.is_empty() && frame.line.is_none() => Owner::StandardLibrary,
         owner => owner,
     }
+}
+
+/// The file name of a native frame's program or library.
+pub fn object_name(frame: &Frame) -> Option<&str> {
+    frame.object.as_deref()?.rsplit('/').next()
 }
 
 pub fn owner_of(file: &str) -> Owner<'_> {

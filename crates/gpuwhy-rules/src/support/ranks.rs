@@ -10,3 +10,6 @@ pub mod classes;
 pub mod counts;
 pub mod hang;
 pub mod position;
+
+/// Whatever a damaged file says.
+pub const MOST_RANKS: u32 = 1 << 20;

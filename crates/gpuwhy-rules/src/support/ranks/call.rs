@@ -2,7 +2,7 @@
 
 use gpuwhy_model::Frame;
 
-use crate::engine::frames::{Owner, owner};
+use crate::engine::frames::{Owner, object_name, owner};
 
 #[derive(Clone, Debug, PartialEq, Eq, Hash)]
 pub struct Call {
@@ -63,8 +63,13 @@ const GPU_LIBRARIES: [&str; 4] = ["libcuda.so", "libamdhip64", "libhsa-runtime",
 /// Where an idle server waits for its next request.
 const SERVING: [&str; 4] = ["run_forever", "serve_forever", "accept", "accept4"];
 
+/// The same for `all_reduce`, `ALLREDUCE` and `Allreduce`.
+pub fn plain_name(name: &str) -> String {
+    name.to_lowercase().replace('_', "")
+}
+
 fn purpose(name: &str) -> Option<Purpose> {
-    let plain = name.to_lowercase().replace('_', "");
+    let plain = plain_name(name);
     PURPOSES.iter().find(|(_, names)| names.split_whitespace().any(|it| it == plain)).map(|(purpose, _)| *purpose)
 }
 
@@ -128,7 +133,7 @@ fn of_mpi(name: &str) -> Option<Call> {
 
 /// A frame that shows communication, and not which call.
 fn unnamed(frame: &Frame) -> Option<Call> {
-    let library = frame.object.as_deref()?.rsplit('/').next()?;
+    let library = object_name(frame)?;
     let is_in = |starts: &[&str]| starts.iter().any(|start| library.starts_with(start));
     let (name, purpose) = match &*frame.function {
         function if function.starts_with("c10d::Reducer::") => ("the all_reduce of the gradients", Purpose::Collective),

@@ -8,6 +8,8 @@ use std::collections::{BTreeMap, BTreeSet};
 use gpuwhy_knowledge::kind;
 use gpuwhy_model::{Collective, Frame, Progress, Statement, counted};
 
+use super::MOST_RANKS;
+use super::call::plain_name;
 use super::classes::ranks_named;
 use super::position::own_frame;
 use crate::engine::case::Case;
@@ -58,7 +60,7 @@ pub fn standing<'a>(case: &Case<'a>) -> Option<Standing<'a>> {
         crossed.push(waiting);
     }
     let spoke = BTreeSet::from_iter(all.iter().filter_map(|it| it.rank));
-    let size = all.iter().filter_map(|it| it.world_size.max(it.rank)).max().unwrap_or(0).min(1 << 20);
+    let size = all.iter().filter_map(|it| it.world_size.max(it.rank)).max().unwrap_or(0).min(MOST_RANKS);
     let is_numbered = all.iter().all(|it| it.rank.is_some());
     let silent = Vec::from_iter((0..size).filter(|rank| is_numbered && !spoke.contains(rank)));
     if silent.is_empty() && crossed.len() > 1 {
@@ -76,15 +78,11 @@ fn identity(progress: &Progress) -> Result<u32, &str> {
     progress.rank.ok_or(&*progress.line.source)
 }
 
-fn plain_name(collective: &Collective) -> String {
-    collective.name.to_lowercase().replace('_', "")
-}
-
 /// At the lowest number where there is one.
 fn disagreement<'a>(group: &[&'a Progress]) -> Option<Vec<Side<'a>>> {
     let mut by_number: BTreeMap<u64, BTreeMap<(String, Option<u64>), Side>> = BTreeMap::new();
     for (progress, collective) in group.iter().flat_map(|it| it.collectives.iter().map(move |one| (*it, one))) {
-        let name = plain_name(collective);
+        let name = plain_name(&collective.name);
         let size = collective.size.filter(|_| EVEN.contains(&&*name));
         let side = by_number.entry(collective.number).or_default().entry((name, size));
         side.or_insert(Side { members: Vec::new(), collective: Some(collective) }).members.push(progress);

@@ -9,6 +9,7 @@ use std::collections::BTreeSet;
 use gpuwhy_knowledge::kind;
 use gpuwhy_model::{Overdue, Statement, Task, Wait};
 
+use super::MOST_RANKS;
 use super::call::{self, Purpose};
 use super::classes::{self, Class};
 use super::position::{self, Position, State};
@@ -19,8 +20,6 @@ use crate::support::waiting::Family;
 
 /// More than a loop that reads a flag from a file moves in one look.
 const WORK_IN_BYTES: u64 = 64 << 10;
-/// Whatever a damaged file says.
-const MOST_RANKS: u32 = 1 << 20;
 
 #[derive(Clone, Copy, PartialEq)]
 pub enum Shape {

@@ -1,6 +1,7 @@
 use std::collections::BTreeSet;
 
 use crate::engine::prelude::*;
+use crate::support::ranks::MOST_RANKS;
 use crate::support::ranks::classes::{cited, headline, ranks_named};
 use crate::support::ranks::hang::{Hang, Shape};
 
@@ -35,7 +36,7 @@ fn from_stacks<'a>(case: &Case<'a>, hypotheses: &mut Hypotheses<'_, 'a>) {
     let started = hang.waiters().filter_map(|it| it.task?.world_size).max();
     let expected = hang.waiters().filter_map(|it| it.number("world_size")).max().or(started);
     let joined = BTreeSet::from_iter(hang.waiters().filter_map(|it| it.number("rank").or(it.rank)));
-    let absent = Vec::from_iter((0..expected.unwrap_or(0).min(1 << 20)).filter(|rank| !joined.contains(rank)));
+    let absent = Vec::from_iter((0..expected.unwrap_or(0).min(MOST_RANKS)).filter(|rank| !joined.contains(rank)));
     if expected.is_some() && absent.is_empty() {
         // All are here, and either slow to start or unable to connect.
         return;

@@ -2,6 +2,7 @@
 
 use gpuwhy_model::{Task, Wait};
 
+use crate::engine::frames::object_name;
 use crate::engine::prelude::*;
 use crate::support::ranks::classes::quoting;
 use crate::support::ranks::position::{self, Position};
@@ -24,7 +25,7 @@ pub fn inspect<'a>(case: &Case<'a>, hypotheses: &mut Hypotheses<'_, 'a>) {
     let hung = positions.iter().filter_map(|child| {
         let task = child.task.filter(|task| task.is_forked && task.awaits_own_thread && task.wait == Wait::Thread)?;
         let parent = family.get(&task.host, task.parent)?;
-        let mut libraries = child.frames.iter().filter_map(|frame| frame.object.as_deref()?.rsplit('/').next());
+        let mut libraries = child.frames.iter().filter_map(|frame| object_name(frame));
         let openmp = libraries.find(|library| OPENMP.iter().any(|start| library.starts_with(start)));
         // With no thread that could wake it, it waits for ever. A queue's feeder wakes no one.
         let is_feeder = |thread: &&gpuwhy_model::ThreadStacks| {
@@ -66,7 +67,7 @@ impl Fault for Hung<'_, '_> {
         };
         let alone =
             format!("{} has run no program since its fork, and has no thread that could wake it", self.task.label());
-        let library = self.child.frames.iter().find_map(|frame| frame.object.as_deref()?.rsplit('/').next());
+        let library = self.child.frames.iter().find_map(|frame| object_name(frame));
         let inside = library.map(|library| format!(" inside {library}")).unwrap_or_default();
         Description::new("fork", format!("a forked worker{of_rank} waits{place} {waits}"))
             .stating([quoting(format!("pid {} is waiting{inside}{place}", self.task.pid), self.child.own())])
